@@ -1,0 +1,21 @@
+"""The errors this package raises, split by what the caller does next."""
+
+
+class S3SinkError(Exception):
+    """Base of every error raised on purpose."""
+
+
+class ConfigError(S3SinkError, ValueError):
+    """A setting is wrong: fix the call."""
+
+
+class RecordError(S3SinkError):
+    """A record cannot be written: fix it or let the sink reject it."""
+
+
+class StoreError(S3SinkError):
+    """A destination refused a request or stayed out of reach."""
+
+
+class SourceError(S3SinkError):
+    """An input cannot be read."""

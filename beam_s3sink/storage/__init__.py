@@ -1,0 +1,1 @@
+"""Where bytes go: S3, a local folder, and staging."""

@@ -1,0 +1,1 @@
+"""From a record to its destination. Plain Python: no Beam, no boto3."""
