@@ -1,0 +1,1 @@
+"""The Beam side of the sink: chunk, roll, barrier and write."""

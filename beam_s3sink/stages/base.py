@@ -1,0 +1,35 @@
+"""What the stages share."""
+
+from collections import Counter
+from functools import cached_property
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.metrics import Metrics
+
+from ..formats import create_format
+from ..formats.base import Format
+from ..storage.staging import Staging
+
+METRICS_NAMESPACE = "beam_s3sink"
+
+
+class SinkFn(beam.DoFn):
+    """A stage of the sink. It starts each bundle afresh, so a failed bundle leaves nothing behind."""
+
+    def __init__(self, staging: Staging) -> None:
+        self.settings, self.staging = staging.settings, staging
+
+    @cached_property
+    def format(self) -> Format:
+        return create_format(self.settings)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "format" and name[0] != "_"}
+
+
+def report(counts: Counter[str]) -> None:
+    """Moves counts into Beam's counters, which only the bundle's own thread may touch."""
+    for name, count in counts.items():
+        Metrics.counter(METRICS_NAMESPACE, name).inc(count)
+    counts.clear()
