@@ -1,0 +1,1 @@
+"""Servers, tools and helpers that the tests and the benchmarks share."""
