@@ -62,8 +62,9 @@ def run_job(inputs: Inputs, sinks: Sequence[Settings | beam.PTransform], beam_op
             sink = WriteToS3(**(dataclasses.replace(sink, allow_dropping_events=True) if feed else sink).given())
         elif feed:
             sink.rejects = True
-        for name, results in zip(("Written", "Rejected"), batches | f"Sink {number}" >> sink, strict=True):
-            _ = results | f"{name} {number}" >> beam.ParDo(_Note())
+        outputs = batches | f"Sink {number}" >> sink
+        for name in {"objects", "rejected"}.intersection(outputs._fields):
+            _ = getattr(outputs, name) | f"Note {name} {number}" >> beam.ParDo(_Note())
 
     _on_signals(end_input)
     # Records are short-lived and hold no cycles, so the collector would only scan Beam's objects again and again.

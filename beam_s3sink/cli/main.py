@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from importlib.util import find_spec
 from typing import NoReturn
 
 from ..errors import ConfigError, S3SinkError
@@ -45,6 +46,13 @@ def build_parser() -> Parser:
     _add_input_options(schema, live=False)
     add_options(schema, "records", Settings, only=("include_keys", "exclude_keys", "max_nesting"))
     add_options(schema, "connection", S3Connection)
+
+    for name, purpose in (
+        ("run", "run a DSP or Data Prepper configuration"),
+        ("convert", "print the Python and Beam YAML that equal such a configuration"),
+    ):
+        if find_spec(f".{name}", __package__):
+            import_module(f".{name}", __package__).add_arguments(commands.add_parser(name, help=purpose))
     return parser
 
 
