@@ -175,17 +175,18 @@ class OpenRows(OpenObject):
         ends = list(accumulate((len(row) + len(format.separator) for row in rows), initial=0))
         start = 0
         while start < len(rows):
-            piece = self._most_that_fit(rows, ends, start)
-            if piece:
+            if piece := self._most_that_fit(rows, ends, start):
                 self._keep(piece)
                 start += piece.records
-            else:
+            reason = policy.full(summary.records, self._size())
+            if not reason and start < len(rows):
                 alone = format.chunk(format.join([rows[start]]), 1, summary.columns)
-                if not policy.fits(1, format.overhead(summary.columns) + format.gap + alone.size):
+                if policy.fits(1, format.overhead(summary.columns) + format.gap + alone.size):
+                    reason = "size"
+                else:  # it gets an object of its own, and the open one stays open
                     self._emit(self._staging.keep([alone]), "size")
                     start += 1
-                    continue
-            self._seal_if(policy.full(summary.records, self._size()) or ("size" if start < len(rows) else None))
+            self._seal_if(reason)
 
     def _fill_whole(self, chunks: list[Chunk]) -> bool:
         """Joins chunks without finding their rows, if they are likely to fit. Returns whether they did."""

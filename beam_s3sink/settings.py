@@ -18,6 +18,7 @@ from .template.prefix import Prefix
 
 FOLDER = "file://"
 MAX_OBJECT_MB = 5 * 2**20
+BARRIERS = ("auto", "none", "reshuffle", "checkpoint", "stable_input")
 
 _TEXT_LEVELS = {"gzip": 9, "zstd": 22}
 # The compressions of each format, with their highest level.
@@ -92,7 +93,7 @@ class Settings:
     expected_bucket_owner: str | None = option("The account that must own the bucket.")
     connection: S3Connection = option("Where S3 is and who calls it.", S3Connection(), flag=False)
     num_shards: int = option("Open objects per prefix, for a prefix too busy for one worker.", 1)
-    barrier: str = option("auto, none, reshuffle or stable_input.", "auto")
+    barrier: str = option("auto, none, reshuffle, checkpoint or stable_input.", "auto")
     staging_location: str | None = option("Where chunks wait. A cluster needs it for size_mb above 64.")
 
     def __post_init__(self) -> None:
@@ -108,7 +109,7 @@ class Settings:
         self._check_limits()
         self._check_time()
         self._check_objects()
-        self._choose("barrier", ("auto", "none", "reshuffle", "stable_input"))
+        self._choose("barrier", BARRIERS)
 
     @property
     def rejects(self) -> bool:

@@ -22,6 +22,7 @@ from .stages.roll import RollFn, RollGroupFn
 from .stages.runners import Runner
 from .stages.write import WriteFn
 from .storage.staging import Staging
+from .storage.store import check_bucket
 
 
 class WriteResult(NamedTuple):
@@ -66,6 +67,9 @@ class WriteToS3(beam.PTransform):
                 window.GlobalWindows(), trigger.DefaultTrigger(), trigger.AccumulationMode.DISCARDING
             )
         result = _write(records, settings, runner, "")
+        if runner.checkpoint_secs:
+            runner.set_safe_defaults(records.pipeline)
+            check_bucket(settings, own_credentials=False)  # or Flink would restart the job again and again
         if settings.rejected_prefix:
             kept = result.rejected | "Describe rejected" >> beam.Map(rejects.as_record)
             _write(kept, settings.for_rejected(), runner, " rejected")
@@ -99,6 +103,7 @@ def _write(records: beam.PCollection, settings: Settings, runner: Runner, of: st
     else:
         grouped = chunked.chunks | f"Group{of}" >> beam.GroupByKey()
         sealed = grouped | f"Roll{of}" >> beam.ParDo(RollGroupFn(staging)).with_output_types(bytes)
-    objects = behind_barrier(sealed, barrier, f"Write{of}", WriteFn(staging, "rejected_" if of else ""))
+    write = WriteFn(staging, "rejected_" if of else "")
+    objects = behind_barrier(sealed, barrier, runner, f"Write{of}", write, needed=True)
     objects.element_type = WrittenObject
     return WriteResult(objects, chunked[REJECTED])

@@ -10,7 +10,7 @@ from typing import Any
 
 import apache_beam as beam
 from apache_beam.metrics.metric import MetricsFilter
-from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.options.pipeline_options import PipelineOptions, StandardOptions
 from apache_beam.runners.direct.direct_runner import BundleBasedDirectRunner
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
@@ -24,7 +24,7 @@ from ..sources.polling import Feed, ReadFeed
 from ..sources.transforms import ReadFromS3Queue
 from ..stages.base import METRICS_NAMESPACE, report
 from ..stages.runners import Runner
-from ..storage.s3 import Bucket
+from ..storage.store import check_bucket
 from . import progress
 from .inputs import Inputs
 from .terminal import counted, say
@@ -35,7 +35,7 @@ SOME_REJECTED = 3
 def run_job(inputs: Inputs, sinks: Sequence[Settings | beam.PTransform], beam_options: list[str]) -> int:
     """Reads the inputs into each sink, prints a summary, and returns the exit status."""
     state = progress.CURRENT = progress.Progress()
-    pipeline = _pipeline(beam_options, streaming=inputs.is_live or bool(inputs.queue))
+    pipeline = _pipeline(beam_options, inputs)
     runner = Runner.of(pipeline)
     inputs = dataclasses.replace(inputs, connection=inputs.connection.with_beam_options(runner.options))
     written = [sink for sink in sinks if isinstance(sink, Settings)]
@@ -43,7 +43,7 @@ def run_job(inputs: Inputs, sinks: Sequence[Settings | beam.PTransform], beam_op
     stop, feed, end_input = threading.Event(), None, None
     if inputs.queue:
         source = _queue_source(inputs, goes_on)
-        batches, end_input = pipeline | source, source.stop if runner.local else None
+        batches, end_input = pipeline | source, source.stop if runner.engine == "direct" else None
     elif inputs.is_live:
         if runner.engine != "direct":
             raise ConfigError(f"standard input and --follow work only on the local runner, not on {runner.name}")
@@ -56,9 +56,9 @@ def run_job(inputs: Inputs, sinks: Sequence[Settings | beam.PTransform], beam_op
     batches |= "Count" >> beam.Map(_count)
     for number, sink in enumerate(sinks):
         if isinstance(sink, Settings):
-            if end_input and not sink.bucket.startswith(FOLDER):  # a stream's first write may be minutes away
+            if end_input:
                 connection = sink.connection.with_beam_options(runner.options)
-                Bucket(dataclasses.replace(sink, connection=connection)).check()
+                check_bucket(dataclasses.replace(sink, connection=connection), own_credentials=True)
             sink = WriteToS3(**(dataclasses.replace(sink, allow_dropping_events=True) if feed else sink).given())
         elif feed:
             sink.rejects = True
@@ -92,16 +92,18 @@ def run_job(inputs: Inputs, sinks: Sequence[Settings | beam.PTransform], beam_op
     return 0
 
 
-def _pipeline(beam_options: list[str], streaming: bool) -> beam.Pipeline:
+def _pipeline(beam_options: list[str], inputs: Inputs) -> beam.Pipeline:
     try:
-        options = PipelineOptions([*beam_options, *(["--streaming"] if streaming else [])])
+        options = PipelineOptions(beam_options)
         chosen = options.get_all_options(retain_unknown_options=True)
         if str(chosen["runner"] or "direct").lower().removesuffix("runner") != "direct":
+            options.view_as(StandardOptions).streaming |= bool(inputs.queue and not inputs.until_empty)
             return beam.Pipeline(options=options)
     except (ValueError, SystemExit) as error:
         raise ConfigError(f"Beam options: {error}") from None
     if unknown := chosen.keys() - options.get_all_options().keys():
         raise ConfigError(f"Beam has no option --{min(unknown)}; this command's own options go before the --")
+    streaming = options.view_as(StandardOptions).streaming = inputs.is_live or bool(inputs.queue)
     if chosen["streaming"] and not streaming:
         raise ConfigError("--streaming has no effect on files; use --follow for one that grows")
     # Naming the engine spares the download of another, which DirectRunner would try first.

@@ -7,7 +7,6 @@ import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from importlib.util import find_spec
 from typing import NoReturn
 
 from ..errors import ConfigError, S3SinkError
@@ -51,8 +50,7 @@ def build_parser() -> Parser:
         ("run", "run a DSP or Data Prepper configuration"),
         ("convert", "print the Python and Beam YAML that equal such a configuration"),
     ):
-        if find_spec(f".{name}", __package__):
-            import_module(f".{name}", __package__).add_arguments(commands.add_parser(name, help=purpose))
+        import_module(f".{name}", __package__).add_arguments(commands.add_parser(name, help=purpose))
     return parser
 
 

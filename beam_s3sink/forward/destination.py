@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -43,6 +44,13 @@ class Destination:
         if not least <= getattr(self, name) <= most:
             wanted = f"at least {least:,}" if most == math.inf else f"from {least:,} to {most:,}"
             raise ConfigError(f"{name} must be {wanted}, but is {getattr(self, name):,}")
+
+    def _check_time(self, name: str) -> None:
+        if is_constant(argument := getattr(self, name)):
+            rows = Rows([{}], Counter())
+            rows.millis(name, argument, required=True)
+            if rows.faults:
+                raise ConfigError(f"{rows.faults[0]}; name a field as #{{field}}")
 
     def _read_size(self, name: str, most: int) -> None:
         """Turns a size such as "2MB" into bytes."""

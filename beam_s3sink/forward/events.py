@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from ..errors import RecordError
+from ..errors import ConfigError, RecordError
 from ..options import option
 from ..records import as_dict
 from .destination import Destination
@@ -24,6 +24,12 @@ class EventMapping(Destination):
     source: Any = option("Default: the field source.")
     sourcetype: Any = option("Default: the field sourcetype, or else source_type.")
     keep_attributes: bool = option("Send the attributes beside a body as indexed fields.", False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_time("time")
+        if self.keep_attributes and self.event is not None:
+            raise ConfigError("keep_attributes has no effect with event, which replaces the body and its fields")
 
     def events(self, rows: Rows) -> list[dict[str, Any]]:
         if self.event is not None:

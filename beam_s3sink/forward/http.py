@@ -8,7 +8,6 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
-from urllib.parse import urlsplit
 
 import requests
 from zlib_ng import gzip_ng
@@ -148,7 +147,7 @@ class HttpSender(Sender):
         return answer
 
     def describe(self, answer: requests.Response) -> str:
-        return f"{self.service} at {urlsplit(self.url or '').netloc} answered {answer.status_code} {self._clean(answer.text)}"
+        return f"{self.service} at {self.url} answered {answer.status_code} {self._clean(answer.text)}"
 
     def _clean(self, said: Any) -> str:
         return " ".join(str(said).replace(self.secret(), "[token]").split())[:300]

@@ -39,6 +39,7 @@ class SignalFx(HttpSender):
         super().__post_init__()
         self._within("batch_size", 50, 10_000)
         self._within("batch_millis", 50, 100_000)
+        self._check_time("metric_timestamp")
         checks = {"metric_name": _name, "metric_value": _number, "metric_type": _type, "metric_dimensions": _dimensions}
         for name, check in checks.items():
             value = getattr(self, name)
@@ -82,7 +83,7 @@ class SignalFx(HttpSender):
         answer = self.post(line, "/v2/datapoint", body, self.gzip)
         if answer.status_code != 200:
             raise RefusedError(self.describe(answer))
-        if "html" in answer.headers.get("Content-Type", "") and "OK" not in answer.text[:4]:
+        if b"<html" in answer.content.lower():
             raise StoreError(f"{self.url} answered with a web page; give the ingest address")
 
     def _dimensions(self, rows: Rows) -> list[Any]:

@@ -1,49 +1,31 @@
-"""Reading a queue on a runner with durable state. Receipts leave in their records' bundle."""
+"""Reading a queue without end, on a runner with durable state. Receipts leave in their records' bundle."""
 
-import sys
+import time
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.io.restriction_trackers import OffsetRange, OffsetRestrictionTracker
 from apache_beam.io.watermark_estimators import WalltimeWatermarkEstimator
 from apache_beam.transforms.window import TimestampedValue
 from apache_beam.utils.timestamp import Timestamp
 
 from ..stages.base import report
+from ..stages.pausing import Pauses, flink_is_finishing, pause
 from .reader import QueueReader, QueueSource, Receipt
-from .sqs import Queue
+from .sqs import Message, Queue
 
 RECEIPTS = "receipts"
 
-
-class _Endless(OffsetRestrictionTracker):
-    def is_bounded(self) -> bool:
-        return False
-
-
-class _Polls(beam.RestrictionProvider):
-    """One offset for each poll."""
-
-    def initial_restriction(self, element: Any) -> OffsetRange:
-        return OffsetRange(0, sys.maxsize)
-
-    def create_tracker(self, restriction: OffsetRange) -> _Endless:
-        return _Endless(restriction)
-
-    def restriction_size(self, element: Any, restriction: OffsetRange) -> int:
-        return 1
-
-
-_POLLS, _WALL_CLOCK = _Polls(), WalltimeWatermarkEstimator.default_provider()
+_PAUSES, _WALL_CLOCK = Pauses(bounded=False), WalltimeWatermarkEstimator.default_provider()
+_TURN_SECS, _PAUSE_SECS = 2, 0.2
 
 
 class ReadQueueFn(beam.DoFn):
-    """Reads one round of messages, then hands control back so that the runner can checkpoint."""
+    """Reads for a moment, then hands control back so that the runner can checkpoint."""
 
-    def __init__(self, source: QueueSource, hold_secs: float) -> None:
-        self._source, self._hold_secs = source, hold_secs
+    def __init__(self, source: QueueSource, checkpoint_secs: float | None) -> None:
+        self._source, self._checkpoint_secs = source, checkpoint_secs
 
     def setup(self) -> None:
         self._reader = QueueReader(self._source)
@@ -52,27 +34,30 @@ class ReadQueueFn(beam.DoFn):
     def process(
         self,
         element: Any,
-        polls: Any = beam.DoFn.RestrictionParam(_POLLS),
+        tracker: Any = beam.DoFn.RestrictionParam(_PAUSES),
         watermark: Any = beam.DoFn.WatermarkEstimatorParam(_WALL_CLOCK),
     ) -> Iterator[Any]:
-        if not polls.try_claim(polls.current_restriction().start):
+        if self._checkpoint_secs and flink_is_finishing(tracker):
             return
-        reader = self._reader
-        messages = reader.receive(1)
+        reader, ends = self._reader, time.monotonic() + _TURN_SECS
+        taken: list[Message] = []
+
+        def messages() -> Iterator[Message]:
+            while time.monotonic() < ends and (received := reader.receive(0 if taken else 1)):
+                taken.extend(received)
+                yield from received
+
         try:
-            for item in reader.read(messages):
+            for item in reader.read(messages()):
                 if isinstance(item, Receipt):
-                    yield beam.TaggedOutput(RECEIPTS, TimestampedValue(item.handle, Timestamp.now()))
+                    yield beam.TaggedOutput(RECEIPTS, TimestampedValue(item.handle.encode(), Timestamp.now()))
                 else:
                     yield TimestampedValue(item, Timestamp.now())
         finally:
             # Another worker deletes them, or a restart forgets them. Neither tells us, so the hold has an end.
-            reader.queue.hold(reader.readable(messages), self._hold_secs)
+            reader.queue.hold(reader.readable(taken), 20 + 10 * (self._checkpoint_secs or 10))
             report(reader.counts)
-        if messages or not self._source.until_empty:
-            polls.defer_remainder()
-        else:
-            polls.try_claim(sys.maxsize)
+        pause(tracker, _PAUSE_SECS)
 
     def teardown(self) -> None:
         self._reader.queue.close()
@@ -85,8 +70,8 @@ class DeleteFn(beam.DoFn):
     def start_bundle(self) -> None:
         self._receipts: list[str] = []
 
-    def process(self, receipt: str) -> None:
-        self._receipts.append(receipt)
+    def process(self, receipt: bytes) -> None:
+        self._receipts.append(receipt.decode())
 
     def finish_bundle(self) -> None:
         if self._receipts:

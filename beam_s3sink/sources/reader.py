@@ -42,7 +42,6 @@ class QueueReader:
         self.source, self.queue = source, Queue(source.url, source.connection)
         self.counts: Counter[str] = Counter()
         self.failures: list[str] = []
-        self.has_received = False
         self._given_up: set[str] = set()
 
     def read_all(self, stop: threading.Event) -> Iterator[Batch | Receipt]:
@@ -61,7 +60,6 @@ class QueueReader:
     def receive(self, wait_secs: int) -> list[Message]:
         """New messages. One that was given up on stays hidden, and is not read again by this reader."""
         while received := self.queue.receive(wait_secs):
-            self.has_received = True
             if fresh := [message for message in received if message.id not in self._given_up]:
                 return fresh
         return []

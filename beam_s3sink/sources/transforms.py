@@ -1,29 +1,30 @@
 """ReadFromS3Queue: wires the reader to the kind of runner at hand."""
 
+import contextlib
 import dataclasses
+import functools
 import threading
 import uuid
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.runners.runner import PipelineState
 
-from ..errors import ConfigError, SourceError
+from ..errors import ConfigError
 from ..options import create
+from ..settings import BARRIERS
 from ..stages.barrier import behind_barrier, choose_barrier
-from ..stages.base import report
 from ..stages.runners import Runner
 from ..storage.connection import S3Connection
+from .bounded import Backlog
 from .cluster import RECEIPTS, DeleteFn, ReadQueueFn
 from .polling import Feed, ReadFeed
-from .reader import QueueReader, QueueSource, Receipt
+from .reader import QueueReader, QueueSource
 from .settings import ReadSettings
 from .sqs import check_url
 
-# Local workers run in this process, and find their reader here.
-_bounded_reads: dict[str, tuple[QueueReader, list[str]]] = {}
+# Kept apart from the transform, which Beam may pickle.
 _stops: dict[str, threading.Event] = {}
 
 
@@ -64,8 +65,8 @@ class ReadFromS3Queue(beam.PTransform):
         check_url(queue_url)
         if not isinstance(workers, int) or workers < 1:
             raise ConfigError("workers must be a whole number from 1 up")
-        if barrier not in ("auto", "none", "reshuffle", "stable_input"):
-            raise ConfigError("barrier must be one of auto, none, reshuffle, stable_input")
+        if barrier not in BARRIERS:
+            raise ConfigError(f"barrier must be one of {', '.join(BARRIERS)}")
         read = create(ReadSettings, {"filetype": filetype, "json_field": json_field, "envelope": envelope, **settings})
         if not isinstance(connection, S3Connection):
             connection = create(S3Connection, connection or {})
@@ -79,16 +80,17 @@ class ReadFromS3Queue(beam.PTransform):
 
     def expand(self, begin: Any) -> Any:
         runner = Runner.of(begin.pipeline, self.source.until_empty)
-        connection = self.source.connection.with_beam_options(runner.options)
-        source = dataclasses.replace(self.source, connection=connection)
-        if not runner.local:
-            batches = self._on_cluster(begin, source)
-        elif runner.streaming and runner.engine == "direct":
+        source = dataclasses.replace(self.source, connection=self.source.connection.with_beam_options(runner.options))
+        if runner.engine == "direct" and runner.streaming:
             batches = self._as_local_stream(begin, source)
-        elif source.until_empty and runner.options.get("direct_running_mode") != "multi_processing":
-            batches = self._as_local_batch(begin, source)
+        elif source.until_empty:
+            backlog = Backlog(source, self._id)
+            _after_run(begin.pipeline, backlog.finish)
+            batches = backlog.read(begin, 1 if runner.engine in ("direct", "fn") else 8 * self._workers)
+        elif runner.local:
+            raise ConfigError(f"{runner.name} cannot run an endless source; use DirectRunner, or until_empty")
         else:
-            raise ConfigError(f"ReadFromS3Queue cannot run this way on {runner.name}; use DirectRunner in one process")
+            batches = self._on_cluster(begin, source, runner)
         return batches if self._batched else batches | "Records" >> beam.FlatMap(_records)
 
     def display_data(self) -> dict[str, Any]:
@@ -98,90 +100,54 @@ class ReadFromS3Queue(beam.PTransform):
             "filetype": self.source.settings.filetype,
         }
 
-    def _on_cluster(self, begin: Any, source: QueueSource) -> Any:
-        runner = Runner.of(begin.pipeline, bounded=False)
-        if not runner.options.get("streaming"):
-            raise ConfigError(f"ReadFromS3Queue needs --streaming on {runner.name}, even with until_empty")
+    def _on_cluster(self, begin: Any, source: QueueSource, runner: Runner) -> Any:
+        if runner.sources_shut_down:
+            raise ConfigError("--shutdown_sources_after_idle_ms would end ReadFromS3Queue; leave it out")
         barrier = choose_barrier(self._barrier, runner)
-        read = ReadQueueFn(source, hold_secs=max(20, 10 * (runner.checkpoint_secs or 6)))
-        outputs = (
-            begin
-            | "Workers" >> beam.Create(range(self._workers))
-            | "Read" >> beam.ParDo(read).with_outputs(RECEIPTS, main="batches")
-        )
-        outputs[RECEIPTS].element_type = str
-        behind_barrier(outputs[RECEIPTS], barrier, "Delete", DeleteFn(source))
+        runner.set_safe_defaults(begin.pipeline)
+        read = beam.ParDo(ReadQueueFn(source, runner.checkpoint_secs)).with_outputs(RECEIPTS, main="batches")
+        outputs = begin | "Workers" >> beam.Create(range(self._workers)) | "Read" >> read
+        outputs[RECEIPTS].element_type = bytes
+        behind_barrier(outputs[RECEIPTS], barrier, runner, "Delete", DeleteFn(source), needed=False)
         return outputs.batches
 
     def _as_local_stream(self, begin: Any, source: QueueSource) -> Any:
         reader, stop = QueueReader(source), _stops.setdefault(self._id, threading.Event())
         feed = Feed([reader.read_all(stop)], stop, reader.counts, reader.delete)
 
-        def finish(succeeded: bool) -> None:
+        def finish(result: Any) -> None:
             stop.set()
-            _finish(reader, feed.undeleted(), succeeded)
-            if succeeded and feed.error:
-                raise feed.error
+            with contextlib.closing(reader.queue):
+                if result is not None:
+                    reader.delete(feed.undeleted())
+                    if feed.error:
+                        raise feed.error
+                    reader.raise_failures()
 
         _after_run(begin.pipeline, finish)
         return begin | "Read" >> ReadFeed(feed)
-
-    def _as_local_batch(self, begin: Any, source: QueueSource) -> Any:
-        read_id = uuid.uuid4().hex
-        _bounded_reads[read_id] = QueueReader(source), []
-        _after_run(begin.pipeline, lambda succeeded: _finish(*_bounded_reads.pop(read_id), succeeded))
-        return begin | "Start" >> beam.Impulse() | "Read" >> beam.FlatMap(_read_until_empty, read_id)
 
 
 def _records(batch: Any) -> Any:
     return batch.records
 
 
-def _read_until_empty(_: Any, read_id: str) -> Iterator[Any]:
-    reader, receipts = _bounded_reads[read_id]
-    if reader.has_received:
-        # The runner is trying again. The messages of the failed try are still hidden, and would be missed.
-        raise SourceError("reading the queue failed part of the way; no message was deleted")
-    for item in reader.read_all(threading.Event()):
-        if isinstance(item, Receipt):
-            receipts.append(item.handle)
-        else:
-            yield item
-    report(Counter(reader.counts))
-
-
-def _finish(reader: QueueReader, receipts: list[str], succeeded: bool) -> None:
-    try:
-        if succeeded:
-            reader.delete(receipts)
-            reader.raise_failures()
-    finally:
-        reader.queue.close()
-
-
-def _after_run(pipeline: Any, finish: Callable[[bool], None]) -> None:
-    """Calls `finish` once the run has ended, with whether it succeeded. Beam has no hook for that."""
+def _after_run(pipeline: Any, finish: Callable[[Any], None]) -> None:
+    """Calls `finish` with the result of a successful run, or with None. Beam has no hook for that."""
     run, pending = pipeline.run, [finish]
 
-    def settle(succeeded: bool) -> None:
-        while pending:
-            pending.pop()(succeeded)
+    def watched(call: Callable[..., Any], result: Any, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            answer = call(*arguments, **keywords)
+        except BaseException:
+            while pending:
+                pending.pop()(None)
+            raise
+        if result is None:
+            result = answer
+            result.wait_until_finish = functools.partial(watched, result.wait_until_finish, result)
+        if pending and PipelineState.is_terminal(state := result.state):
+            pending.pop()(result if state == PipelineState.DONE else None)
+        return answer
 
-    def watch(call: Callable[..., Any], state: Callable[[Any], Any]) -> Callable[..., Any]:
-        def watched(*arguments: Any, **keywords: Any) -> Any:
-            try:
-                answer = call(*arguments, **keywords)
-            except BaseException:
-                settle(False)
-                raise
-            if PipelineState.is_terminal(ended := state(answer)):
-                settle(ended == PipelineState.DONE)
-            return answer
-
-        return watched
-
-    def state_of(result: Any) -> Any:
-        result.wait_until_finish = watch(result.wait_until_finish, lambda _: result.state)
-        return result.state
-
-    pipeline.run = watch(run, state_of)
+    pipeline.run = functools.partial(watched, run, None)

@@ -37,3 +37,23 @@ class Runner:
         interval = float(options.get("checkpointing_interval") or 0) / 1000
         checkpoint_secs = interval if interval > 0 and engine in ("flink", None) else None
         return cls(names[0], engine, local, bool(streaming), checkpoint_secs, options)
+
+    @property
+    def sources_shut_down(self) -> bool:
+        """Whether Flink was told to end sources, after which it takes no checkpoints."""
+        return int(self.options.get("shutdown_sources_after_idle_ms") or -1) >= 0
+
+    def set_safe_defaults(self, pipeline: Any) -> None:
+        """Sets the Flink options that the user left unset, and whose own defaults do harm."""
+        if not self.checkpoint_secs:
+            return
+        # Open objects exist only in checkpoints, which Flink would delete when the job is cancelled or fails.
+        defaults: dict[str, Any] = {
+            "externalized_checkpoints_enabled": True,
+            "retain_externalized_checkpoints_on_cancellation": True,
+        }
+        has_own_policy = self.options.get("job_endpoint") or self.options.get("flink_conf_dir")
+        if self.options.get("flink_master") in ("[auto]", "[local]") and not has_own_policy:
+            defaults["number_of_execution_retries"] = 3  # an embedded cluster would restart for ever
+        # This is where PipelineOptions keeps keyword arguments, the only way in for the job server's options.
+        pipeline.options._all_options.update({name: defaults[name] for name in defaults.keys() - self.options.keys()})

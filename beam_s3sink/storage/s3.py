@@ -17,6 +17,18 @@ from .store import Content
 _without_conditions: set[str] = set()  # endpoints that answered If-None-Match with 501
 
 
+def check(settings: Settings, own_credentials: bool) -> None:
+    """Aborts an upload that never was. That changes nothing, and its refusal shows what is wrong."""
+    try:
+        client = aws.client("s3", settings.connection)
+        client.abort_multipart_upload(Bucket=settings.bucket, Key="beam-s3sink", UploadId="none")
+    except (StoreError, *aws.AWS_ERRORS) as error:
+        code = aws.error_code(error)
+        unusable = code in ("InvalidAccessKeyId", "SignatureDoesNotMatch") or not (code or aws.is_passing(error))
+        if code == "NoSuchBucket" or (own_credentials and unusable):
+            raise StoreError(f"cannot write to s3://{settings.bucket}: {aws.explain(error)}") from None
+
+
 class Bucket:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._connection = settings, settings.connection
@@ -51,15 +63,6 @@ class Bucket:
             return aws.call(read, self._connection, f"read {self._url(key)}")
         except aws.AWS_ERRORS as error:
             raise StoreError(f"could not read {self._url(key)}: {aws.explain(error)}") from None
-
-    def check(self) -> None:
-        """Raises if the bucket is missing or the credentials are not known. It writes nothing."""
-        try:
-            self._client.abort_multipart_upload(**self._address("beam-s3sink"), UploadId="none")
-        except aws.AWS_ERRORS as error:
-            certain = aws.error_code(error) in ("NoSuchBucket", "InvalidAccessKeyId", "SignatureDoesNotMatch")
-            if certain or not (aws.status(error) or aws.is_passing(error)):
-                raise StoreError(f"cannot write to {self._url('')}: {aws.explain(error)}") from None
 
     def request(self, operation: str, key: str, **arguments: Any) -> Any:
         method = getattr(self._client, operation)

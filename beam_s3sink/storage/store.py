@@ -18,6 +18,17 @@ class Store(Protocol):
         """Reads part of an object."""
 
 
+def check_bucket(settings: Settings, own_credentials: bool) -> None:
+    """Raises StoreError for what is sure to fail a stream's first write, which may be minutes away.
+
+    Without `own_credentials`, workers may have others than this process, so only a missing bucket counts.
+    """
+    if not settings.bucket.startswith(FOLDER):
+        from .s3 import check
+
+        check(settings, own_credentials)
+
+
 def open_store(settings: Settings) -> Store:
     if settings.bucket.startswith(FOLDER):
         from .folder import Folder

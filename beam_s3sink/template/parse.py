@@ -4,7 +4,7 @@ import re
 
 from ..errors import ConfigError
 from .fields import Path, parse_path
-from .patterns import TimePattern
+from .patterns import TimePattern, refuse_traps
 
 Part = str | Path | TimePattern
 
@@ -21,6 +21,7 @@ def parse_template(text: str) -> list[Part]:
         parts.append(pieces[index])
         if index + 1 < len(pieces):
             parts.append(_placeholder(pieces[index + 1], pieces[index + 2].strip(), text))
+    refuse_traps([part for part in parts if isinstance(part, TimePattern)])
     return [part for part in parts if part != ""]
 
 

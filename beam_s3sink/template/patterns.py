@@ -55,21 +55,19 @@ class TimePattern:
     def __init__(self, text: str) -> None:
         self.text = text
         self._tokens = _tokenize(text)
-        letters = {token[0] for token, literal in self._tokens if not literal}
-        if not letters:
+        self.letters = {token[0] for token, literal in self._tokens if not literal}
+        if not self.letters:
             raise ConfigError(f"time pattern {text!r} shows no time; write one such as yyyy-MM-dd")
-        for present, beside, unless, fix in _TRAPS:
-            if letters & set(present) and (not beside or letters & set(beside)) and not letters & set(unless):
-                raise ConfigError(f"time pattern {text!r}: {fix}")
         if re.search("[Hh]:?MM(?!M)", "".join(token for token, _ in self._tokens)):
             raise ConfigError(f"time pattern {text!r}: MM is the month; use mm for minutes")
-        self.step_secs = min(_STEP_SECS.get(letter, 86400) for letter in letters)
+        self.step_secs = min(_STEP_SECS.get(letter, 86400) for letter in self.letters)
 
     def format(self, moment: datetime) -> str:
         return "".join(token if literal else _format(token, moment) for token, literal in self._tokens)
 
     def for_strptime(self) -> str:
         """The pattern in the notation of `datetime.strptime`."""
+        refuse_traps([self])
         try:
             directives = "".join(
                 token.replace("%", "%%") if literal else _STRPTIME.get(token) or _STRPTIME[token[0]]
@@ -81,6 +79,14 @@ class TimePattern:
         except (KeyError, ValueError, re.error) as error:
             raise ConfigError(f"time pattern {self.text!r} cannot read times: {error}") from None
         return directives
+
+
+def refuse_traps(patterns: list[TimePattern]) -> None:
+    """Refuses letters that are seldom meant together. A date may be spread over several patterns."""
+    letters = {letter for pattern in patterns for letter in pattern.letters}
+    for present, beside, unless, fix in _TRAPS:
+        if letters & set(present) and (not beside or letters & set(beside)) and not letters & set(unless):
+            raise ConfigError(f"time pattern {' '.join(pattern.text for pattern in patterns)!r}: {fix}")
 
 
 def _tokenize(text: str) -> list[tuple[str, bool]]:

@@ -64,7 +64,7 @@ class TimeReader:
                 text = text.replace(slashed[1], "-", 2)
             return _seconds(datetime.fromisoformat(text.removesuffix(" UTC")))
         except ValueError:
-            return None if self._directives or not 6 <= len(text) <= 64 else _read_spelled(text)
+            return None if self._directives or not 6 <= len(text) <= 100 else _read_spelled(text)
 
 
 def _seconds(moment: datetime) -> float:
