@@ -42,8 +42,7 @@ def from_avro(schema: Any) -> Type:
     try:
         parsed = fastavro.parse_schema(schema, named)
     except Exception as error:  # fastavro raises many kinds for a malformed schema
-        cause = f"the type {error} is not defined" if isinstance(error, fastavro.schema.UnknownType) else error
-        raise ConfigError(f"schema is not valid Avro: {cause}") from None
+        raise ConfigError(f"schema is not valid Avro: {error}") from None
     if not isinstance(parsed, dict) or parsed["type"] != "record":
         raise ConfigError('schema must be an Avro record: {"type": "record", "name": ..., "fields": [...]}')
     return _Reader(named).read(parsed, ())

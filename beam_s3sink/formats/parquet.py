@@ -48,7 +48,7 @@ class Parquet(TableFormat):
         return min(sum(chunk.raw_size for chunk in chunks), int(self.settings.row_group_mb * MIB))
 
     def write_batches(self, type: Type, batches: Iterator[pa.StructArray], write: Write) -> None:
-        settings, schema = self.settings, pa.schema(type.arrow)
+        settings, schema = self.settings, pa.schema(list(type.arrow))
         usual_level = {"gzip": 6, "zstd": codecs.ZSTD_LEVEL}.get(settings.compression or "")
         # Version 1 has no annotation for these two, and would change them.
         later_types = any(inner.arrow == pa.uint32() or getattr(inner.arrow, "unit", "") == "ns" for inner in type)
@@ -65,6 +65,8 @@ class Parquet(TableFormat):
             dictionary_pagesize_limit=MIB,
             store_schema=False,
         )
+        if self.given:
+            batches = (_without_hidden_nulls(array, nullable=False) for array in batches)
         with contextlib.closing(file):
             for group in _row_groups(batches, int(settings.row_group_mb * MIB)):
                 table = pa.Table.from_batches(group, schema)
@@ -75,6 +77,19 @@ class Parquet(TableFormat):
                 writer.add_key_value_metadata({RENAMED_KEY: json.dumps(renamed)})
             writer.close()
             sink.close()
+
+
+def _without_hidden_nulls(array: pa.Array, nullable: bool) -> pa.Array:
+    """Arrow's writer refuses a null in a required column, even where its whole struct is null and is never written."""
+    kind = array.type
+    if pa.types.is_struct(kind):
+        children = [_without_hidden_nulls(array.field(at), field.nullable) for at, field in enumerate(kind)]
+        return pa.StructArray.from_arrays(children, fields=list(kind), mask=array.is_null() if nullable else None)
+    if nullable and not kind.num_fields:
+        return array
+    children = [_without_hidden_nulls(array.values, kind.field(0).nullable)] if kind.num_fields else []
+    validity, *data = array.buffers()[: kind.num_buffers]
+    return pa.Array.from_buffers(kind, len(array), [validity if nullable else None, *data], -1, array.offset, children)
 
 
 def _row_groups(batches: Iterator[pa.StructArray], limit: int) -> Iterator[list[pa.RecordBatch]]:

@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 import uuid
-from collections import Counter
+from collections import Counter, UserDict
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,7 +23,9 @@ from beam_s3sink import WriteToS3
 COMMAND = str(Path(sys.executable).with_name("beam-s3sink"))
 ENGINES = ("fn", "fn-streaming", "bundle", "bundle-streaming")
 
-_boxes = {}  # lets a pipeline's functions reach lists in this process, with nothing pickled
+# Lets a pipeline's functions reach lists in this process, with nothing pickled. Beam's type inference
+# would walk every value of a plain dict.
+_boxes = UserDict()
 
 
 def pipeline(engine="fn", *flags):
@@ -94,7 +96,8 @@ def command(*arguments, stdin=None, **variables):
 
 
 def files(folder):
-    found = (path for path in sorted(Path(folder).rglob("*")) if path.is_file())
+    """The bytes of each file under a folder, or of one file."""
+    found = (path for path in sorted([folder, *folder.rglob("*")]) if path.is_file())
     return {str(path.relative_to(folder)): path.read_bytes() for path in found}
 
 
@@ -124,7 +127,8 @@ def query(sql):
 
 
 def parquet_rows(folder):
-    return query(f"FROM read_parquet('{folder}/**/*.parquet', union_by_name=true, hive_partitioning=false)")
+    glob = folder if folder.is_file() else folder / "**/*.parquet"
+    return query(f"FROM read_parquet('{glob}', union_by_name=true, hive_partitioning=false)")
 
 
 def ids(records):
