@@ -9,10 +9,12 @@ from .storage.connection import S3Connection
 
 if TYPE_CHECKING:
     from .sink import WriteResult, WriteToS3
-    from .sources.transforms import ReadFromS3Queue
+    from .sources.from_files import ReadFromFiles
+    from .sources.from_queue import ReadFromS3Queue
 
 __all__ = [
     "ConfigError",
+    "ReadFromFiles",
     "ReadFromS3Queue",
     "RecordError",
     "Rejected",
@@ -26,7 +28,12 @@ __all__ = [
 ]
 
 # Beam takes a second to import, which `beam-s3sink --help` should not pay.
-_NEED_BEAM = {"WriteToS3": ".sink", "WriteResult": ".sink", "ReadFromS3Queue": ".sources.transforms"}
+_NEED_BEAM = {
+    "WriteToS3": ".sink",
+    "WriteResult": ".sink",
+    "ReadFromFiles": ".sources.from_files",
+    "ReadFromS3Queue": ".sources.from_queue",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -50,6 +50,9 @@ class Sealed(msgspec.Struct, frozen=True):
 Load = Callable[[Iterable[Chunk]], Iterator[bytes]]
 """Yields the data of each chunk, from wherever it is kept."""
 
+Write = Callable[[bytes], object]
+"""Takes the next bytes of an object."""
+
 Saved = TypeVar("Saved", Chunk, Sealed, Summary)
 
 

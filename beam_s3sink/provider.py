@@ -2,25 +2,18 @@
 
 import operator
 import os
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any, NamedTuple
 
 import apache_beam as beam
 
 from . import rejects
-from .errors import ConfigError, SourceError
+from .errors import ConfigError
 from .jsontext import as_text
-from .options import create
-from .records import Batch, plain_record
+from .records import plain_record
 from .results import Rejected
-from .sources import transforms
-from .sources.files import find_files, read_files
-from .sources.settings import ReadSettings
-from .stages.base import report
-from .stages.runners import Runner
-from .storage.connection import S3Connection
+from .sources import from_files, from_queue
 
 
 class EventRow(NamedTuple):
@@ -52,7 +45,7 @@ class ReadFromS3Queue(beam.PTransform):
 
     def __init__(self, batched: bool = False, **config: Any) -> None:
         super().__init__()
-        self._read = transforms.ReadFromS3Queue(batched=True, **_from_environment(config))
+        self._read = from_queue.ReadFromS3Queue(batched=True, **_from_environment(config))
         self._batched = batched
 
     def expand(self, begin: Any) -> Any:
@@ -61,29 +54,14 @@ class ReadFromS3Queue(beam.PTransform):
             return batches
         if self._read.source.settings.envelope:
             return batches | "Rows" >> beam.FlatMap(_event_rows).with_output_types(EventRow)
-        return batches | "Records" >> beam.FlatMap(_records)
+        return batches | "Records" >> beam.FlatMap(from_files.records_of)
 
 
-class ReadFromFiles(beam.PTransform):
-    """Reads files, folders and globs, local or on S3, as the command does."""
-
+class ReadFromFiles(from_files.ReadFromFiles):
     _yaml_requires_inputs = False
 
-    def __init__(self, patterns: str | Sequence[str], batched: bool = False, **config: Any) -> None:
-        super().__init__()
-        config = _from_environment(config)
-        connection = config.pop("connection", {})
-        self._connection = connection if isinstance(connection, S3Connection) else create(S3Connection, connection)
-        self._patterns = [patterns] if isinstance(patterns, str) else patterns
-        self._settings, self._batched = create(ReadSettings, config), batched
-
-    def expand(self, begin: Any) -> Any:
-        runner = Runner.of(begin.pipeline)
-        connection = self._connection.with_beam_options(runner.options)
-        files = find_files(self._patterns, connection)
-        groups = begin | "Files" >> beam.Create([files] if runner.local else [[file] for file in files])
-        batches = groups | "Read" >> beam.FlatMap(_read, self._settings, connection)
-        return batches if self._batched else batches | "Records" >> beam.FlatMap(_records)
+    def __init__(self, **config: Any) -> None:
+        super().__init__(**_from_environment(config))
 
 
 class _Write(beam.PTransform):
@@ -129,18 +107,6 @@ def _from_environment(value: Any) -> Any:
             raise ConfigError(f"the environment variable {value['from_env']} must be set")
         return found
     return {key: _from_environment(inner) for key, inner in value.items()}
-
-
-def _read(files: Any, settings: Any, connection: Any) -> Iterator[Any]:
-    counts: Counter[str] = Counter()
-    yield from read_files(files, settings, connection, counts)
-    report(counts)
-
-
-def _records(batch: Batch) -> list[Any]:
-    if batch.unreadable:
-        raise SourceError(batch.unreadable[0].reason)
-    return batch.records
 
 
 _EVENT_FIELDS = operator.itemgetter("_raw", "_time", *EventRow._fields[2:])

@@ -9,7 +9,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from .errors import ConfigError
-from .options import check_types, create, option
+from .options import check_types, option
 from .policy import MIB, Policy
 from .storage.connection import S3Connection
 from .template.parse import parse_template
@@ -102,7 +102,7 @@ class Settings:
             if type(value) in (int, float, str) and not value:
                 self._set(field.name, field.default)
         if isinstance(self.connection, Mapping):
-            self._set("connection", create(S3Connection, self.connection))
+            self._set("connection", S3Connection.of(self.connection))
         check_types(self)
         self._check_target()
         self._check_format()
@@ -246,6 +246,8 @@ class Settings:
         tags = self.tags or {}
         if len(tags) > 10 or any(not 0 < len(key) <= 128 or len(value) > 256 for key, value in tags.items()):
             raise ConfigError("tags: S3 takes 10 at most, with keys of 1 to 128 characters and values up to 256")
+        if not re.fullmatch(r"[\w +=.:/@-]*", "".join([*tags, *tags.values()])):
+            raise ConfigError("tags: S3 takes only letters, digits, spaces and + - = . _ : / @")
         metadata = {
             **(self.metadata or {}),
             **({self.count_metadata_key: "0" * 12} if self.count_metadata_key else {}),

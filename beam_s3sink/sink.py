@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import apache_beam as beam
-from apache_beam.transforms import trigger, window
 from apache_beam.typehints.decorators import IOTypeHints
 
 from . import rejects
@@ -17,7 +16,8 @@ from .results import WrittenObject
 from .settings import Settings
 from .stages import local
 from .stages.barrier import behind_barrier, choose_barrier
-from .stages.chunk import REJECTED, ChunkFn, StampedChunkFn
+from .stages.base import REJECTED, in_global_window
+from .stages.chunk import ChunkFn, StampedChunkFn
 from .stages.roll import RollFn, RollGroupFn
 from .stages.runners import Runner
 from .stages.write import WriteFn
@@ -62,13 +62,9 @@ class WriteToS3(beam.PTransform):
                 f"size_mb above {MAX_HELD_BYTES // MIB} needs a staging_location on {runner.name}, "
                 "since the runner's state cannot hold such an object"
             )
-        if not records.windowing.is_default():
-            records = records | "Global window" >> beam.WindowInto(
-                window.GlobalWindows(), trigger.DefaultTrigger(), trigger.AccumulationMode.DISCARDING
-            )
-        result = _write(records, settings, runner, "")
+        result = _write(in_global_window(records), settings, runner, "")
+        runner.set_safe_defaults(records.pipeline)
         if runner.checkpoint_secs:
-            runner.set_safe_defaults(records.pipeline)
             check_bucket(settings, own_credentials=False)  # or Flink would restart the job again and again
         if settings.rejected_prefix:
             kept = result.rejected | "Describe rejected" >> beam.Map(rejects.as_record)

@@ -10,9 +10,8 @@ import argparse
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from beam_s3sink import ReadFromS3Queue, WriteToS3
+from beam_s3sink import ReadFromFiles, ReadFromS3Queue, WriteToS3
 from beam_s3sink.forward import WriteToSplunkHec
-from beam_s3sink.provider import ReadFromFiles
 from beam_s3sink.rejects import as_record
 
 

@@ -10,8 +10,7 @@ import argparse
 import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from beam_s3sink import ReadFromS3Queue, S3Connection, WriteToS3
-from beam_s3sink.provider import ReadFromFiles
+from beam_s3sink import ReadFromFiles, ReadFromS3Queue, S3Connection, WriteToS3
 
 
 def main(argv: list[str] | None = None) -> None:

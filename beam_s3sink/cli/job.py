@@ -18,11 +18,12 @@ from ..errors import ConfigError, RecordError, SourceError
 from ..settings import FOLDER, Settings
 from ..sink import WriteToS3
 from ..sources.files import find_files, read_files
+from ..sources.from_files import ReadFromFiles
+from ..sources.from_queue import ReadFromS3Queue
 from ..sources.live import open_followed, open_stdin
 from ..sources.parse import read_batches
 from ..sources.polling import Feed, ReadFeed
-from ..sources.transforms import ReadFromS3Queue
-from ..stages.base import METRICS_NAMESPACE, report
+from ..stages.base import METRICS_NAMESPACE
 from ..stages.runners import Runner
 from ..storage.store import check_bucket
 from . import progress
@@ -52,7 +53,7 @@ def run_job(inputs: Inputs, sinks: Sequence[Settings | beam.PTransform], beam_op
         # What a pipe gave cannot be read again. So a bad record ends the input, and the rest is still written.
         state.stop_on_rejection = None if goes_on else stop
     else:
-        batches = _read_files(pipeline, inputs, runner)
+        batches = pipeline | ReadFromFiles(inputs.patterns, True, inputs.connection, **vars(inputs.settings))
     batches |= "Count" >> beam.Map(_count)
     for number, sink in enumerate(sinks):
         if isinstance(sink, Settings):
@@ -131,19 +132,6 @@ def _live_feed(inputs: Inputs, stop: threading.Event) -> Feed:
     if not inputs.follow:
         readers.append(read_files(files, inputs.settings, inputs.connection, counts))
     return Feed(readers, stop, counts)
-
-
-def _read_files(pipeline: beam.Pipeline, inputs: Inputs, runner: Runner) -> Any:
-    files = find_files(inputs.patterns, inputs.connection)
-    shares = min(len(files), (runner.options.get("direct_num_workers") or 1) if runner.local else 1000)
-    groups = pipeline | "Files" >> beam.Create([files[share::shares] for share in range(shares)])
-    return groups | "Read" >> beam.FlatMap(_read, inputs)
-
-
-def _read(files: Any, inputs: Any) -> Any:
-    counts: Counter[str] = Counter()
-    yield from read_files(files, inputs.settings, inputs.connection, counts)
-    report(counts)
 
 
 def _count(batch: Any) -> Any:

@@ -173,7 +173,7 @@ class Converter:
         dense = dense_columns(dicts) if dicts and type.sources >= dicts[0].keys() else None
         keys = dense.keys() if dense is not None else set().union(*dicts)
         if (extra := keys - type.sources) and WHOLE_RECORD not in type.sources:
-            self._counts["fields_left_out"] += sum(len(item.keys() & extra) for item in dicts)
+            self._counts["fields_left_out"] += sum(item[k] is not None for item in dicts for k in item.keys() & extra)
 
         def column(field: Field) -> Converted:
             key, default = field.source, _default(field)

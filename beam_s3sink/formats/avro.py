@@ -15,7 +15,7 @@ import fastavro
 import numpy as np
 import pyarrow as pa
 
-from ..chunks import CHUNK_BYTES, Chunk
+from ..chunks import CHUNK_BYTES, Chunk, Write
 from ..columns.avro_binary import encode_rows
 from ..columns.avro_schema import to_avro
 from ..columns.convert import Converter
@@ -24,7 +24,6 @@ from ..columns.types import Type
 from ..records import Faults
 from ..settings import Settings
 from . import codecs
-from .base import Write
 from .rows import Columns, RowFormat
 from .tables import TableFormat
 

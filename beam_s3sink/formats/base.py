@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..chunks import Chunk, Load
+from ..chunks import Chunk, Load, Write
 from ..errors import S3SinkError
 from ..policy import MAX_HELD_BYTES, MIB
 from ..records import Faults
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 
 BUFFER_BYTES = 64 * MIB
 TOO_LARGE = f"the record is over the limit of {MAX_HELD_BYTES // MIB} MiB"
-
-Write = Callable[[bytes], object]
 
 
 class Job(NamedTuple):

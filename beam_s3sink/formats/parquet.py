@@ -7,13 +7,12 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..chunks import Chunk
+from ..chunks import Chunk, Write
 from ..columns.schemas import check_for_parquet
 from ..columns.types import Type
 from ..policy import MIB
 from ..settings import Settings
 from . import codecs
-from .base import Write
 from .tables import TableFormat
 
 RENAMED_KEY = "beam_s3sink.renamed"

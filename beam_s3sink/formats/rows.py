@@ -10,12 +10,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from ..chunks import CHUNK_BYTES, Chunk, Load
+from ..chunks import CHUNK_BYTES, Chunk, Load, Write
 from ..policy import MAX_HELD_BYTES, STATE_VERSION
 from ..records import Faults, without
 from ..settings import Settings
 from . import codecs
-from .base import BUFFER_BYTES, TOO_LARGE, Buffer, Format, Job, Write
+from .base import BUFFER_BYTES, TOO_LARGE, Buffer, Format, Job
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..chunks import CHUNK_BYTES, Chunk, Load
+from ..chunks import CHUNK_BYTES, Chunk, Load, Write
 from ..columns.convert import Converter
 from ..columns.gather import Gatherer
 from ..columns.inference import Shape
@@ -26,7 +26,7 @@ from ..policy import MAX_HELD_BYTES, MIB, STATE_VERSION
 from ..records import Faults, without
 from ..settings import Settings
 from . import codecs
-from .base import BUFFER_BYTES, TOO_LARGE, Buffer, Format, Job, Write
+from .base import BUFFER_BYTES, TOO_LARGE, Buffer, Format, Job
 
 # The name of a chunk's one column says where it came from.
 _RECORDS, _TABLE = "records", "table"

@@ -8,9 +8,8 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 import apache_beam as beam
-import pyarrow as pa
 from apache_beam.pvalue import TaggedOutput
-from apache_beam.transforms import trigger, window
+from apache_beam.transforms import window
 from apache_beam.typehints.decorators import IOTypeHints
 
 from ..columns import tables
@@ -19,14 +18,12 @@ from ..options import create
 from ..records import Batch, without
 from ..results import Rejected
 from ..stages import local
-from ..stages.base import report
-from ..stages.chunk import REJECTED
+from ..stages.base import MANY_RECORDS, REJECTED, in_global_window, report
 from ..stages.runners import Runner
 from .batching import Batcher
 from .destination import Destination, Sender
 from .rows import Rows
 
-_MANY = (Batch, pa.Table, pa.RecordBatch)
 _RECORDS_A_CALL = 256  # enough to spread the cost of each call, and few enough to stay in the CPU's cache
 
 
@@ -53,7 +50,7 @@ class EncodeFn(beam.DoFn):
         self._counts: Counter[str] = Counter()
 
     def process(self, element: Any) -> Any:
-        if type(element) is dict or not isinstance(element, _MANY):
+        if type(element) is dict or not isinstance(element, MANY_RECORDS):
             self._records.append(element)
             return self._drain() if len(self._records) >= _RECORDS_A_CALL else None
         self._add_waiting()
@@ -154,10 +151,7 @@ class Forward(beam.PTransform):
         settings = dataclasses.replace(self.settings, allow_dropping_events=self.rejects).on(runner)
         if runner.engine == "direct":
             local.install()
-        if not records.windowing.is_default():
-            records = records | "Global window" >> beam.WindowInto(
-                window.GlobalWindows(), trigger.DefaultTrigger(), trigger.AccumulationMode.DISCARDING
-            )
+        records = in_global_window(records)
         outputs = records | "Forward" >> beam.ParDo(self._fn(settings)).with_outputs(REJECTED, main="items")
         self.hand_on(outputs.items)
         return ForwardResult(outputs[REJECTED])

@@ -12,7 +12,7 @@ from ..errors import ConfigError
 from ..storage.connection import S3Connection
 from .plan import Plan, Step
 
-_MODULES = {"WriteToS3": "beam_s3sink", "ReadFromS3Queue": "beam_s3sink", "ReadFromFiles": "beam_s3sink.provider"}
+_MODULES = dict.fromkeys(("WriteToS3", "ReadFromS3Queue", "ReadFromFiles"), "beam_s3sink")
 _JINJA = re.compile(r"\{(?=[{%#])")  # Beam runs a YAML file through Jinja before it reads it
 # Kafka's plug-ins name their secrets as they like, so only these kinds of property are ever shown.
 _OPEN_PROPERTY = re.compile(r"acks|retries|.*\.(ms|bytes|size|memory|type|protocol|mechanism|servers|idempotence)")

@@ -11,14 +11,14 @@ from apache_beam.transforms.window import TimestampedValue
 from apache_beam.utils.timestamp import Timestamp
 
 from ..stages.base import report
-from ..stages.pausing import Pauses, flink_is_finishing, pause
+from ..stages.pausing import FINISHING, Pauses, current, pause, pauses_cut_short
 from .reader import QueueReader, QueueSource, Receipt
 from .sqs import Message, Queue
 
 RECEIPTS = "receipts"
 
 _PAUSES, _WALL_CLOCK = Pauses(bounded=False), WalltimeWatermarkEstimator.default_provider()
-_TURN_SECS, _PAUSE_SECS = 2, 0.2
+_TURN_SECS, _TURNS_BETWEEN_PAUSES = 2, 4
 
 
 class ReadQueueFn(beam.DoFn):
@@ -37,7 +37,8 @@ class ReadQueueFn(beam.DoFn):
         tracker: Any = beam.DoFn.RestrictionParam(_PAUSES),
         watermark: Any = beam.DoFn.WatermarkEstimatorParam(_WALL_CLOCK),
     ) -> Iterator[Any]:
-        if self._checkpoint_secs and flink_is_finishing(tracker):
+        cut_short = pauses_cut_short(tracker) if self._checkpoint_secs else 0
+        if cut_short >= FINISHING:
             return
         reader, ends = self._reader, time.monotonic() + _TURN_SECS
         taken: list[Message] = []
@@ -57,7 +58,9 @@ class ReadQueueFn(beam.DoFn):
             # Another worker deletes them, or a restart forgets them. Neither tells us, so the hold has an end.
             reader.queue.hold(reader.readable(taken), 20 + 10 * (self._checkpoint_secs or 10))
             report(reader.counts)
-        pause(tracker, _PAUSE_SECS)
+        # Only a real pause shows that the job is being drained, so even a busy reader takes one now and then.
+        turn = (current(tracker).step + 1) % _TURNS_BETWEEN_PAUSES
+        pause(tracker, 0 if taken and turn and not cut_short else 1, turn, cut_short)
 
     def teardown(self) -> None:
         self._reader.queue.close()

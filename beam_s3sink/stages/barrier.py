@@ -31,6 +31,8 @@ def choose_barrier(setting: str, runner: Runner) -> str:
                 "a stream on Flink needs --checkpointing_interval=<ms> in EXACTLY_ONCE mode; "
                 'or set barrier="none" to accept loss and duplicates after a failure'
             )
+        if str(runner.options.get("finish_bundle_before_checkpointing")).lower() == "false":
+            raise ConfigError("--finish_bundle_before_checkpointing=false can lose the last objects; leave it out")
     if barrier == "stable_input" and runner.sources_shut_down:
         raise ConfigError("barrier stable_input would hang with --shutdown_sources_after_idle_ms; use checkpoint")
     return barrier

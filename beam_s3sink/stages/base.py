@@ -5,13 +5,18 @@ from functools import cached_property
 from typing import Any
 
 import apache_beam as beam
+import pyarrow as pa
 from apache_beam.metrics import Metrics
+from apache_beam.transforms import trigger, window
 
 from ..formats import create_format
 from ..formats.base import Format
+from ..records import Batch
 from ..storage.staging import Staging
 
 METRICS_NAMESPACE = "beam_s3sink"
+REJECTED = "rejected"
+MANY_RECORDS = (Batch, pa.Table, pa.RecordBatch)
 
 
 class SinkFn(beam.DoFn):
@@ -26,6 +31,14 @@ class SinkFn(beam.DoFn):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "format" and name[0] != "_"}
+
+
+def in_global_window(records: beam.PCollection) -> beam.PCollection:
+    if records.windowing.is_default():
+        return records
+    return records | "Global window" >> beam.WindowInto(
+        window.GlobalWindows(), trigger.DefaultTrigger(), trigger.AccumulationMode.DISCARDING
+    )
 
 
 def report(counts: Counter[str]) -> None:

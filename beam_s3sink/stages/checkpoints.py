@@ -15,7 +15,7 @@ from apache_beam.io.watermark_estimators import ManualWatermarkEstimator
 from apache_beam.transforms.userstate import BagStateSpec
 from apache_beam.utils.timestamp import Timestamp
 
-from .pausing import Pauses, current, flink_is_finishing, pause
+from .pausing import FINISHING, Pauses, current, pause, pauses_cut_short
 
 # A finalizer is called when the next checkpoint completes, but that one may have started before the
 # bundle. The second starts after the first completes, though its barrier can overtake the news. So: three.
@@ -58,7 +58,7 @@ class _WaitFn(beam.DoFn):
     """A checkpoint is one cut through the whole job, so one that holds the ticket holds its element too."""
 
     def __init__(self, checkpoint_secs: float, rounds: int) -> None:
-        self._pause_secs, self._rounds = min(max(checkpoint_secs / 10, 0.2), 2), rounds
+        self._pause_secs, self._rounds = 1 if checkpoint_secs < 20 else 2, rounds
 
     def process(
         self,
@@ -68,9 +68,10 @@ class _WaitFn(beam.DoFn):
         tracker: Any = beam.DoFn.RestrictionParam(_PAUSES),
         watermark: Any = beam.DoFn.WatermarkEstimatorParam(_MANUAL),
     ) -> Iterator[Any]:
+        cut_short = pauses_cut_short(tracker)
         polls, known = divmod(current(tracker).step, self._rounds + 1)
         done = _rounds_done[ticket] = max(known, _rounds_done.get(ticket, 0))
-        if done >= self._rounds or flink_is_finishing(tracker):
+        if done >= self._rounds or cut_short >= FINISHING:
             del _rounds_done[ticket]
             yield ticket, _DURABLE if done >= self._rounds else _NOT_DURABLE
             return
@@ -79,7 +80,7 @@ class _WaitFn(beam.DoFn):
             watermark.set_watermark(min(timestamp, Timestamp.now()))
         # Pauses grow while no checkpoint comes, so that a cut one shows however slow the calls are.
         polls = polls + 1 if done == known else 0
-        pause(tracker, self._pause_secs * (1 + polls // 20), polls * (self._rounds + 1) + done)
+        pause(tracker, self._pause_secs * (1 + polls // 20), polls * (self._rounds + 1) + done, cut_short)
 
 
 class _ReleaseFn(beam.DoFn):

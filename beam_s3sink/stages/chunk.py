@@ -5,7 +5,6 @@ import time
 from typing import Any
 
 import apache_beam as beam
-import pyarrow as pa
 from apache_beam.pvalue import TaggedOutput
 from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.timestamp import MIN_TIMESTAMP
@@ -14,10 +13,7 @@ from ..chunking import Chunker
 from ..chunks import to_bytes
 from ..records import Batch
 from ..storage.staging import Staging
-from .base import SinkFn, report
-
-REJECTED = "rejected"
-_MANY = (Batch, pa.Table, pa.RecordBatch)
+from .base import MANY_RECORDS, REJECTED, SinkFn, report
 
 
 class ChunkFn(SinkFn):
@@ -40,7 +36,7 @@ class ChunkFn(SinkFn):
         self._timestamp = MIN_TIMESTAMP
 
     def process(self, element: Any) -> Any:
-        if type(element) is not dict and isinstance(element, _MANY):
+        if type(element) is not dict and isinstance(element, MANY_RECORDS):
             return self._add_many(element)
         self._records.append(element)
         if self._timed:

@@ -76,7 +76,7 @@ def oldest_open_object(context: Any, roll: Any) -> float:
     """When the oldest object that a roll stage holds was opened, or infinity."""
     states = context.get_execution_context(roll).keyed_states.values()
     cells = (cell for state in states for cell in state.state.values())
-    saved = (BytesCoder().decode(cell["user/summary"]) for cell in cells if cell.get("user/summary"))
+    saved = (BytesCoder().decode(cell["user/summary"][-1]) for cell in cells if cell.get("user/summary"))
     summaries = (from_bytes(data, Summary) for data in saved)
     return min((summary.opened_at for summary in summaries if summary.is_open), default=math.inf)
 

@@ -9,6 +9,10 @@ from apache_beam.coders import Coder, FloatCoder, StrUtf8Coder, TupleCoder, VarI
 from apache_beam.io.iobase import RestrictionProgress, RestrictionTracker
 from apache_beam.utils.timestamp import Duration
 
+FINISHING = 2
+"""Once its input has ended or it is drained, Flink takes no more checkpoints and cuts every pause short.
+This many in a row show that. One alone could be a step of the clock."""
+
 _PROCESS = uuid.uuid4().hex
 
 
@@ -18,23 +22,26 @@ class Pause(NamedTuple):
     step: int = 0
     process: str = ""
     since: float = 0.0  # by that process's monotonic clock
-    seconds: float = 0.0
+    seconds: int = 0
+    cut_before: int = 0  # pauses in a row, before this one, that were cut short
 
 
 def current(tracker: Any) -> Pause:
     return Pause(*tracker.current_restriction())
 
 
-def pause(tracker: Any, seconds: float, step: int = 0) -> None:
-    """Asks to be called again with this element. The DoFn must then return."""
-    tracker.try_claim(Pause(step, _PROCESS, time.monotonic(), seconds))
-    tracker.defer_remainder(Duration(seconds))
-
-
-def flink_is_finishing(tracker: Any) -> bool:
-    """When its input has ended or it is drained, Flink takes no more checkpoints and cuts every pause short."""
+def pauses_cut_short(tracker: Any) -> int:
+    """How many of the last pauses in a row ended early. Call it first thing, and give the answer to `pause`."""
     last = current(tracker)
-    return last.process == _PROCESS and time.monotonic() - last.since < last.seconds / 2
+    early = last.process == _PROCESS and time.monotonic() - last.since < last.seconds / 2
+    return last.cut_before + 1 if early else 0
+
+
+def pause(tracker: Any, seconds: int, step: int, cut_short: int) -> None:
+    """Asks to be called again with this element. The DoFn must then return. 0 waits only for the bundle's end."""
+    tracker.try_claim(Pause(step, _PROCESS, time.monotonic(), seconds, cut_short))
+    # Beam takes off the time until the DoFn returns, and Flink rounds the rest down to whole seconds.
+    tracker.defer_remainder(Duration(seconds and seconds + 0.5))
 
 
 class Pauses(beam.RestrictionProvider):
@@ -51,7 +58,7 @@ class Pauses(beam.RestrictionProvider):
         return 1
 
     def restriction_coder(self) -> Coder:
-        return TupleCoder([VarIntCoder(), StrUtf8Coder(), FloatCoder(), FloatCoder()])
+        return TupleCoder([VarIntCoder(), StrUtf8Coder(), FloatCoder(), VarIntCoder(), VarIntCoder()])
 
 
 class _Tracker(RestrictionTracker):

@@ -1,10 +1,12 @@
 """The one place that knows runners apart."""
 
+import logging
 from dataclasses import dataclass
 from typing import Any
 
 from apache_beam.options.pipeline_options import PortableOptions, StandardOptions
 
+_LOG = logging.getLogger(__name__)
 _ENGINES = {
     "SwitchingDirectRunner": "direct",
     "BundleBasedDirectRunner": "direct",
@@ -45,15 +47,21 @@ class Runner:
 
     def set_safe_defaults(self, pipeline: Any) -> None:
         """Sets the Flink options that the user left unset, and whose own defaults do harm."""
-        if not self.checkpoint_secs:
-            return
-        # Open objects exist only in checkpoints, which Flink would delete when the job is cancelled or fails.
-        defaults: dict[str, Any] = {
-            "externalized_checkpoints_enabled": True,
-            "retain_externalized_checkpoints_on_cancellation": True,
-        }
-        has_own_policy = self.options.get("job_endpoint") or self.options.get("flink_conf_dir")
-        if self.options.get("flink_master") in ("[auto]", "[local]") and not has_own_policy:
-            defaults["number_of_execution_retries"] = 3  # an embedded cluster would restart for ever
+        defaults: dict[str, Any] = {}
+        if self.engine == "flink" and not self.streaming:
+            # Flink restarts a batch from its beginning, which would write its objects again under new names.
+            defaults["number_of_execution_retries"] = 0
+            if int(self.options.get("number_of_execution_retries") or 0) > 0:
+                _LOG.warning("with --number_of_execution_retries, a batch on Flink is written at least once")
+        elif self.checkpoint_secs:
+            # Output of a bundle that ends inside a checkpoint is held back while the watermark goes ahead,
+            # and at the end of input it is then dropped as late.
+            defaults["finish_bundle_before_checkpointing"] = True
+            # Open objects exist only in checkpoints, which Flink would delete when the job is cancelled or fails.
+            defaults["externalized_checkpoints_enabled"] = True
+            defaults["retain_externalized_checkpoints_on_cancellation"] = True
+            has_own_policy = self.options.get("job_endpoint") or self.options.get("flink_conf_dir")
+            if self.options.get("flink_master") in ("[auto]", "[local]") and not has_own_policy:
+                defaults["number_of_execution_retries"] = 3  # an embedded cluster would restart for ever
         # This is where PipelineOptions keeps keyword arguments, the only way in for the job server's options.
         pipeline.options._all_options.update({name: defaults[name] for name in defaults.keys() - self.options.keys()})

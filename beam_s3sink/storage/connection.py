@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ..errors import ConfigError
-from ..options import check_types, option
+from ..options import check_types, create, option
 
 DEFAULT_RETRIES = 20
 
@@ -47,6 +47,10 @@ class S3Connection:
             raise ConfigError("give a profile or a fixed key, not both")
         if self.session_token and not self.access_key_id:
             raise ConfigError("session_token has no effect without access_key_id")
+
+    @classmethod
+    def of(cls, given: "S3Connection | Mapping[str, Any] | None") -> "S3Connection":
+        return given if isinstance(given, S3Connection) else create(cls, given or {})
 
     @property
     def retries(self) -> int:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Protocol
 
+from ..chunks import Write
 from ..settings import FOLDER, Settings
 
-Write = Callable[[bytes], object]
 Content = Callable[[Write], object]
 """Writes an object's bytes. It may be called again, and then writes the same bytes."""
 

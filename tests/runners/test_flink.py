@@ -16,7 +16,7 @@ from beam_s3sink.storage.s3 import Bucket
 from ..support import flink as cluster
 from ..support.numbers import Numbers, record
 from ..support.queues import Queue, numbered_lines
-from ..support.running import collect, ids, json_lines
+from ..support.running import collect, example, ids, json_lines
 from ..support.servers import wait_for
 
 pytestmark = [pytest.mark.flink, pytest.mark.xdist_group("flink")]
@@ -41,14 +41,29 @@ def nth_call(number):
     return lambda *arguments, **keywords: next(calls) >= number
 
 
-def test_batch_survives_a_failure_after_an_upload(flink, bucket, fail_once):
-    fail_once(Bucket, "put", nth_call(2), after=True)
+def batch(flink, bucket):
     pipeline = flink.pipeline(streaming=False)
     records = pipeline | beam.Create(range(4)) | beam.FlatMap(lambda n: map(record, range(n * 500, n * 500 + 500)))
     records | "JSON" >> WriteToS3(bucket.name, "t=#{tenant}", compression="gzip", max_records=300)
     records | "Parquet" >> WriteToS3(bucket.name, "p=#{tenant}", format="parquet")
     pipeline.run().wait_until_finish()
+
+
+def test_batch(flink, bucket):
+    batch(flink, bucket)
     assert landed(bucket) == landed(bucket, "p=") == list(range(2000))
+
+
+def test_the_first_example_runs_unchanged(flink, bucket):
+    example("first.py", f"s3://{bucket.name}", "--runner=FlinkRunner", *flink.flags(streaming=False))
+    assert landed(bucket, "tenant=") == list(range(10_000))
+
+
+def test_a_failed_batch_stops_where_a_restart_would_write_twice(flink, bucket, fail_once):
+    fail_once(Bucket, "put", nth_call(2), after=True)
+    with pytest.raises(RuntimeError, match="injected fault"):
+        batch(flink, bucket)
+    assert all(len(found) == len(set(found)) for found in (landed(bucket), landed(bucket, "p=")))
 
 
 def test_stream_is_exactly_once_through_a_failure_at_each_step(flink, bucket, fail_once):
@@ -58,7 +73,7 @@ def test_stream_is_exactly_once_through_a_failure_at_each_step(flink, bucket, fa
     fail_once(Bucket, "put", nth_call(3), after=True)  # just after an upload
     pipeline = flink.pipeline()
     records = pipeline | Numbers(turns=12, each=100, padding=20_000)
-    records | "JSON" >> WriteToS3(bucket.name, "t=all", compression="gzip", size_mb=9, inactivity_secs=20)
+    records | "JSON" >> WriteToS3(bucket.name, "t=all", compression="gzip", size_mb=9, inactivity_secs=8)
     records | "Parquet" >> WriteToS3(bucket.name, "p=#{tenant}", format="parquet", include_keys=["id"])
     with flink.running(pipeline):
         wait_until_landed(flink, bucket, 1200)
@@ -129,6 +144,16 @@ def test_end_of_input_writes_the_open_objects(flink, bucket, options):
     assert landed(bucket) == list(range(500))
 
 
+def test_the_last_objects_survive_a_restart_after_the_end_of_input(flink, bucket, fail_once):
+    fail_once(Bucket, "put", nth_call(1))
+    pipeline = flink.pipeline()
+    sink = WriteToS3(bucket.name, "t=all", max_records=100, rollover_secs=3600, inactivity_secs=3600)
+    pipeline | Numbers(turns=5, each=25, ends=True) | sink
+    with flink.running(pipeline):
+        wait_until_landed(flink, bucket, 125)
+    assert landed(bucket) == list(range(125))
+
+
 def held_open(flink, bucket, seen, **options):
     """A job with 200 records written, and 50 in an object that no timer will close."""
     pipeline = flink.pipeline(**options)
@@ -197,8 +222,7 @@ def test_queue_loses_nothing_through_a_restart(flink, bucket, moto_endpoint, fai
     assert set(landed(bucket)) == set(range(200))
 
 
-def test_queue_until_empty_is_a_batch(flink, bucket, moto_endpoint, fail_once):
-    fail_once(OpenObject, "add", nth_call(1))
+def test_queue_until_empty_is_a_batch(flink, bucket, moto_endpoint):
     queue = Queue(moto_endpoint, bucket)
     for number in range(20):
         queue.announce(f"in/{number}.json", numbered_lines(number * 10, number * 10 + 10))

@@ -17,10 +17,12 @@ _OPENS = [f"--add-opens=java.base/{name}=ALL-UNNAMED" for name in ("java.lang", 
 
 
 class Flink:
-    def __init__(self, folder, job_port, rest_port):
-        self.folder, self._job_port, self._rest_port = folder, job_port, rest_port
+    def __init__(self, folder, job_port, rest_port, embedded):
+        self.folder, self._job_port, self._rest_port, self._embedded = folder, job_port, rest_port, embedded
 
     def flags(self, streaming=True, checkpoint_ms=400, **options):
+        if self._embedded:  # each job's cluster takes the same port
+            servers.wait_for(lambda: not servers.is_open(self._rest_port), what="the last cluster to end")
         usual = {"parallelism": 2, "environment_type": "LOOPBACK", "job_endpoint": f"127.0.0.1:{self._job_port}"}
         if streaming:
             usual |= {"checkpointing_interval": checkpoint_ms, "max_bundle_time_mills": 200}
@@ -100,7 +102,7 @@ def flink(embedded=True):
             master = [f"--flink-master=127.0.0.1:{rest_port}"]
         ports = ["--job-host=127.0.0.1", f"--job-port={job_port}", "--artifact-port=0", "--expansion-port=0"]
         start("flink" if embedded else "flink-jobs", job_port, _JOBS, *ports, f"--flink-conf-dir={folder}", *master)
-        yield Flink(folder, job_port, rest_port)
+        yield Flink(folder, job_port, rest_port, embedded)
 
 
 _JOBS = "org.apache.beam.runners.flink.FlinkJobServerDriver"

@@ -7,7 +7,7 @@ from apache_beam.io.watermark_estimators import WalltimeWatermarkEstimator
 from apache_beam.transforms.window import TimestampedValue
 from apache_beam.utils.timestamp import Timestamp
 
-from beam_s3sink.stages.pausing import Pauses, current, flink_is_finishing, pause
+from beam_s3sink.stages.pausing import FINISHING, Pauses, current, pause, pauses_cut_short
 
 _PAUSES, _WALL_CLOCK = Pauses(bounded=False), WalltimeWatermarkEstimator.default_provider()
 
@@ -37,9 +37,9 @@ class _Emit(beam.DoFn):
         tracker=beam.DoFn.RestrictionParam(_PAUSES),
         watermark=beam.DoFn.WatermarkEstimatorParam(_WALL_CLOCK),
     ):
-        turn = current(tracker).step
-        if flink_is_finishing(tracker) or (turn >= self.turns and self.ends):
+        turn, cut_short = current(tracker).step, pauses_cut_short(tracker)
+        if cut_short >= FINISHING or (turn >= self.turns and self.ends):
             return
         for number in range(turn * self.each, min(turn + 1, self.turns) * self.each):
             yield TimestampedValue(record(number, self.padding), Timestamp.now())
-        pause(tracker, 0.2, turn + 1)
+        pause(tracker, int(turn >= self.turns), turn + 1, cut_short)

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import os
+import runpy
 import subprocess
 import sys
 import uuid
@@ -19,6 +20,8 @@ from apache_beam.runners.direct.direct_runner import BundleBasedDirectRunner
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from beam_s3sink import WriteToS3
+
+from . import tools
 
 COMMAND = str(Path(sys.executable).with_name("beam-s3sink"))
 ENGINES = ("fn", "fn-streaming", "bundle", "bundle-streaming")
@@ -93,6 +96,10 @@ def command(*arguments, stdin=None, **variables):
         env=environment,
         timeout=200,
     )
+
+
+def example(name, *arguments):
+    runpy.run_path(str(tools.ROOT / "pipelines" / name))["main"](list(map(str, arguments)))
 
 
 def files(folder):

@@ -49,6 +49,11 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def is_open(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def wait_for(condition, seconds=60, what="the condition"):
     """Polls until the condition gives something true, and returns that."""
     deadline = time.monotonic() + seconds
@@ -68,8 +73,7 @@ def serving(command, port, log=None, **variables):
             if process.poll() is not None:
                 output.seek(0)
                 raise RuntimeError(f"{command[0]} ended: {output.read()[-3000:]}")
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", port)) == 0
+            return is_open(port)
 
         try:
             wait_for(is_listening, 120, f"{command[0]} to listen")

@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools"
 
 MINIO = "minio-server=2025.01.20.14.49.07"
-COMPOSE = "docker-compose"
+COMPOSE = "docker-compose=5.5.1"
 PRISM = "github.com/apache/beam/sdks/v2/go/cmd/prism@v2.79.0"
 # The job server's classes, with their dependencies, in place of the one large jar.
 FLINK = ["org.apache.beam:beam-runners-flink-2.0:2.77.0", "org.slf4j:slf4j-simple:2.0.16"]

@@ -19,6 +19,7 @@ from ..stages.runners import Runner
 from ..storage.connection import S3Connection
 from .bounded import Backlog
 from .cluster import RECEIPTS, DeleteFn, ReadQueueFn
+from .from_files import records_of
 from .polling import Feed, ReadFeed
 from .reader import QueueReader, QueueSource
 from .settings import ReadSettings
@@ -68,9 +69,7 @@ class ReadFromS3Queue(beam.PTransform):
         if barrier not in BARRIERS:
             raise ConfigError(f"barrier must be one of {', '.join(BARRIERS)}")
         read = create(ReadSettings, {"filetype": filetype, "json_field": json_field, "envelope": envelope, **settings})
-        if not isinstance(connection, S3Connection):
-            connection = create(S3Connection, connection or {})
-        self.source = QueueSource(queue_url, read, connection, until_empty)
+        self.source = QueueSource(queue_url, read, S3Connection.of(connection), until_empty)
         self._batched, self._workers, self._barrier = batched, workers, barrier
         self._id = uuid.uuid4().hex
 
@@ -91,7 +90,7 @@ class ReadFromS3Queue(beam.PTransform):
             raise ConfigError(f"{runner.name} cannot run an endless source; use DirectRunner, or until_empty")
         else:
             batches = self._on_cluster(begin, source, runner)
-        return batches if self._batched else batches | "Records" >> beam.FlatMap(_records)
+        return batches if self._batched else batches | "Records" >> beam.FlatMap(records_of)
 
     def display_data(self) -> dict[str, Any]:
         return {
@@ -126,10 +125,6 @@ class ReadFromS3Queue(beam.PTransform):
 
         _after_run(begin.pipeline, finish)
         return begin | "Read" >> ReadFeed(feed)
-
-
-def _records(batch: Any) -> Any:
-    return batch.records
 
 
 def _after_run(pipeline: Any, finish: Callable[[Any], None]) -> None:
