@@ -18,6 +18,9 @@ import requests
 from beam_s3sink.forward import WriteToSignalFx, WriteToSplunkHec
 from tests.support import servers, tools
 
+from . import writing
+from .jobs import Job, Place, Result
+
 _TOKEN = "benchmark"
 _PLAIN_BATCH = 2000
 
@@ -34,6 +37,19 @@ def serve() -> Iterator[str]:
 def received(url: str) -> int:
     """The events and points counted so far."""
     return int(requests.get(url, timeout=30).text)
+
+
+def ours(job: Job, place: Place) -> Result:
+    return _timed(job, place, hec if job.format == "hec" else signalfx)
+
+
+def plain(job: Job, place: Place) -> Result:
+    return _timed(job, place, plain_hec if job.format == "hec" else plain_signalfx)
+
+
+def _timed(job: Job, place: Place, send: Callable[[Any, str], Any]) -> Result:
+    with serve() as url:
+        return Result(writing.timed(job, place, lambda records: send(records, url)).seconds, received(url))
 
 
 def hec(records: beam.PCollection, url: str) -> Any:

@@ -4,6 +4,7 @@ import fcntl
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -41,6 +42,16 @@ def prism():
     go = _need("go")
     name = "prism-" + PRISM.rpartition("@")[2]
     return _once(name, lambda folder: _run([go, "install", PRISM], GOBIN=str(folder))) / "prism"
+
+
+def python_with(requirement):
+    """The Python of an environment that holds this alone."""
+
+    def fetch(folder):
+        _run([sys.executable, "-m", "venv", folder])
+        _run([folder / "bin" / "pip", "install", "--quiet", requirement])
+
+    return _once(requirement.replace("==", "-"), fetch) / "bin" / "python"
 
 
 def jars(artifacts):

@@ -1,0 +1,1 @@
+"""Times the product beside its peers. Run `make bench`; docs/performance.md gives the method."""
