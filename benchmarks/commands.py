@@ -104,5 +104,8 @@ def beam_in_yaml(job: Job, place: Place) -> Result:
 def _yaml(place: Place, *transforms: dict[str, Any]) -> Result:
     provider = {"include": str(tools.ROOT / "beam_s3sink" / "provider.yaml")}
     text = json.dumps({"pipeline": {"type": "chain", "transforms": transforms}, "providers": [provider]})
-    flags = ["--runner=apache_beam.runners.portability.fn_api_runner.FnApiRunner", f"--s3_endpoint_url={place.endpoint}"]
+    flags = [
+        "--runner=apache_beam.runners.portability.fn_api_runner.FnApiRunner",
+        f"--s3_endpoint_url={place.endpoint}",
+    ]
     return timed(sys.executable, "-m", "apache_beam.yaml.main", f"--yaml_pipeline={text}", *flags)

@@ -27,7 +27,9 @@ def ours(job: Job, place: Place) -> Result:
         queue = Queue(endpoint, None, visibility=600)
         for key in keys:
             queue.send(created(_BUCKET, key))
-        return _timed(job, place, size, lines, ReadFromS3Queue(queue.url, until_empty=True, envelope=False, batched=True))
+        return _timed(
+            job, place, size, lines, ReadFromS3Queue(queue.url, until_empty=True, envelope=False, batched=True)
+        )
 
 
 def read_from_text(job: Job, place: Place) -> Result:

@@ -31,7 +31,12 @@ def slowed(endpoint: str) -> Iterator[str]:
 
 def landed(bucket: servers.Bucket) -> tuple[int, int]:
     """The records and the bytes in a bucket, which is then emptied."""
-    anyone = {"Effect": "Allow", "Principal": "*", "Action": "s3:GetObject", "Resource": f"arn:aws:s3:::{bucket.name}/*"}
+    anyone = {
+        "Effect": "Allow",
+        "Principal": "*",
+        "Action": "s3:GetObject",
+        "Resource": f"arn:aws:s3:::{bucket.name}/*",
+    }
     bucket.s3.put_bucket_policy(Bucket=bucket.name, Policy=json.dumps({"Version": "2012-10-17", "Statement": [anyone]}))
     http = urllib3.PoolManager(maxsize=4)
 

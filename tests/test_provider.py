@@ -8,6 +8,8 @@ import pytest
 import yaml
 from apache_beam.yaml import main as beam_yaml
 
+from beam_s3sink import provider
+
 from .migrate.test_commands import LOCAL, announce
 from .support import receivers, servers
 from .support.running import files, ids, json_lines, parquet_rows
@@ -37,10 +39,10 @@ def step(kind, input=None, name=None, **config):
 
 
 def test_the_provider_file_lists_every_transform():
-    (provider,) = yaml.safe_load(PROVIDER.read_text())
+    (listed,) = yaml.safe_load(PROVIDER.read_text())
     module, forward = import_module("beam_s3sink.provider"), import_module("beam_s3sink.forward")
     names = {name for name in vars(module) if name.startswith(("WriteTo", "ReadFrom"))}
-    assert provider["transforms"] == {name: f"beam_s3sink.provider.{name}" for name in names}
+    assert listed["transforms"] == {name: f"beam_s3sink.provider.{name}" for name in names}
     assert {name for name in forward.__all__ if name.startswith("WriteTo")} < names
 
 
@@ -59,8 +61,8 @@ def test_error_handling_gives_rejected_rows(run, tmp_path):
     handling = {"format": "text", "error_handling": {"output": "bad"}}
     run(
         step("Create", elements=[{"line": "fine"}, {"line": "two\nlines"}]),
-        step("WriteToS3", "Create", bucket=f"file://{tmp_path}/out", **handling),
-        step("Filter", "WriteToS3.bad", language="python", keep="'line break' in reason"),
+        step("WriteToS3", "Create", "Write", bucket=f"file://{tmp_path}/out", **handling),
+        step("Filter", "Write.bad", language="python", keep="'line break' in reason"),
         step("WriteToS3", "Filter", "Keep", bucket=f"file://{tmp_path}/bad"),
         kind="composite",
     )
@@ -97,12 +99,16 @@ def test_rows_are_forwarded_with_a_token_from_the_environment(run, monkeypatch):
     [
         ({"size": 1}, "no setting 'size'"),
         ({"prefix": {"from_env": "NOT_SET_HERE"}}, "NOT_SET_HERE must be set"),
-        ({"error_handling": {"output": "bad", "threshold": 0.1}}, "takes only output"),
     ],
 )
 def test_wrong_settings_are_named(run, config, said):
     with pytest.raises(ValueError, match=said):
         run(step("Create", elements=ROWS), step("WriteToS3", bucket="b", **config))
+
+
+def test_error_handling_takes_no_threshold():
+    with pytest.raises(ValueError, match="takes only output"):
+        provider.WriteToS3(bucket="b", error_handling={"output": "bad", "threshold": 0.1})
 
 
 def test_the_yaml_example(bucket, monkeypatch):
@@ -121,7 +127,7 @@ def test_the_streamfold_example(bucket, proxy, tmp_path, monkeypatch):
     example = runpy.run_path(str(ROOT / "pipelines" / "streamfold.py"))["main"]
     role = "--role-arn=arn:aws:iam::123456789012:role/archiver"
     example([str(tmp_path / "in"), bucket.name, "--prefix=old/events", role, "--max-idle-secs=5", LOCAL])
-    assert all(key.endswith(".json.gz") for key in bucket)
+    assert all(key.endswith(".json.gz") for key in bucket.keys())
     assert {key.rpartition("/")[0]: ids(json_lines({key: body})) for key, body in bucket.objects().items()} == {
         "old/events/2024/12/31": [0, 1],
         "old/events/2025/01/01": [2],

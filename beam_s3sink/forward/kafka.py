@@ -99,7 +99,10 @@ class WriteToKafka(Forward):
     def hand_on(self, items: beam.PCollection) -> None:
         items.element_type = beam.typehints.KV[beam.typehints.Optional[bytes], bytes]
         config, topic = self.settings.producer_config, self.settings.topic
-        _ = items | "Produce" >> kafka.WriteToKafka(config, topic, expansion_service=self._expansion_service)
+        produce = kafka.WriteToKafka(config, topic, expansion_service=self._expansion_service)
+        _ = items | "Produce" >> produce
+        for step in produce._expanded_components.transforms.values():
+            step.ClearField("display_data")  # Java shows every producer property there, passwords too
 
 
 class WriteToEventHubs(WriteToKafka):

@@ -113,9 +113,9 @@ def test_data_prepper_in_its_nested_layout(execute, saved, events, bucket, monke
     secrets = f"sts_external_id: {SECRET}\n          sts_header_overrides: {{x-pass: {SECRET}}}"
     text = nested_prepper(bucket.name).replace("sts_header_overrides:", secrets)
     execute(saved("a.yaml", text + "        object_metadata: {number_of_events_key: n}\n"), "--input", events)
-    folders = [key.rpartition("/")[0] for key in bucket if key.endswith(".ndjson")]
+    folders = [key.rpartition("/")[0] for key in bucket.keys() if key.endswith(".ndjson")]
     assert folders == [f"web/{datetime.now(UTC).year}/{tenant}" for tenant in "aabb"]
-    assert sorted(bucket.head(key)["Metadata"]["n"] for key in bucket) == ["1", "1", "2", "2"]
+    assert sorted(bucket.head(key)["Metadata"]["n"] for key in bucket.keys()) == ["1", "1", "2", "2"]
     assert by_id(json_lines(bucket.objects())) == RECORDS
 
 

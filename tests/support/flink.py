@@ -81,6 +81,7 @@ def flink(embedded=True):
         settings = {
             **dict.fromkeys(("rest.bind-address", "jobmanager.bind-host", "taskmanager.bind-host"), "127.0.0.1"),
             "rest.bind-port": rest_port,
+            "rest.async.store-duration": "1s",  # a stopped cluster stays up this long for its answer to be fetched
             "execution.checkpointing.dir": f"file://{folder}/checkpoints",
             "restart-strategy.type": "fixed-delay",
             "restart-strategy.fixed-delay.attempts": 40,
