@@ -16,9 +16,7 @@ from .records import Faults, plain_record, sift, simplify
 
 _OPTIONS = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_DATACLASS
 _BREAK = orjson.Fragment(b"\n")
-_ALL_BUT_OPENERS = bytes(set(range(256)) - set(b"{[\n"))
-_ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b'{}[]"'))
-_ONE_BRACKET = bytes.maketrans(b"{}", b"[]")
+_ORJSON_LEVELS = 254  # it refuses anything deeper
 _PACKED_NON_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0\xf8]\0{6}")
 
 
@@ -78,45 +76,35 @@ def is_finite(value: Any) -> bool:
 def is_plain_json(values: list[Any], levels: int) -> bool:
     """Whether the values hold only JSON's own types, nested no deeper than this."""
     try:
-        return not _too_deep(orjson.dumps(_spaced(values), option=_OPTIONS), levels + 1)
+        return bool(orjson.dumps(_buried(values, levels), option=_OPTIONS))
     except TypeError:
         return False
 
 
-def _spaced(values: list[Any]) -> list[Any]:
-    """The values with a line break between each two, which orjson writes nowhere else."""
-    spaced = [_BREAK] * (2 * len(values) - 1)
-    spaced[::2] = values
-    return spaced
+def _buried(values: list[Any], levels: int) -> list[Any]:
+    """The values inside so many lists that orjson's own limit leaves them these levels. That check is free."""
+    for _ in range(_ORJSON_LEVELS - 1 - levels):
+        values = [values]
+    return values
 
 
 def _encode_together(records: list[Any], max_nesting: int, counts: Counter[str]) -> list[bytes] | None:
     """Encodes all records in one call, or returns None if any of them needs a closer look."""
+    spaced = [_BREAK] * (2 * len(records) - 1)  # orjson writes a line break nowhere else
+    spaced[::2] = records
+    levels = max_nesting + 1  # the record is one too
     try:
-        data = orjson.dumps(_spaced(records), _substitute, _OPTIONS)
+        data = orjson.dumps(_buried(spaced, levels), _substitute, _OPTIONS)
         # orjson writes NaN as null without a word. In MessagePack it can be seen.
         packed = msgspec.msgpack.encode(records, enc_hook=simplify) if b"null" in data else b""
     except (TypeError, ValueError, OverflowError):
         return None
-    if _too_deep(data, max_nesting + 2):  # the list and the record are levels too
-        return None
     if lost := len(_PACKED_NON_FINITE.findall(packed)):
         counts["non_finite_numbers"] += lost
     lines = data.split(b",\n,")
-    lines[0] = lines[0][1:]
-    lines[-1] = lines[-1][:-1]
+    lines[0] = lines[0][_ORJSON_LEVELS - levels :]
+    lines[-1] = lines[-1][: levels - _ORJSON_LEVELS]
     return lines
-
-
-def _too_deep(data: bytes, levels: int) -> bool:
-    if max(map(len, data.translate(None, _ALL_BUT_OPENERS).split())) < levels:
-        return False
-    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in data else data
-    structure = unescaped.translate(_ONE_BRACKET, _ALL_BUT_STRUCTURE).replace(b'""', b"")
-    brackets = b"".join(structure.split(b'"')[::2])
-    for _ in range(levels):
-        brackets = brackets.replace(b"[]", b"")  # peels off the innermost level
-    return bool(brackets)
 
 
 def _substitute(value: Any) -> Any:

@@ -38,7 +38,7 @@ def avro_schema(fields: Any = ARROW, name: str = "Event") -> dict[str, Any]:
 
 
 class Events:
-    """Log events of about 375 bytes. Most of each is drawn beforehand, so that the sinks are what is timed."""
+    """Log events of about 350 bytes. Most of each is drawn beforehand, so that the sinks are what is timed."""
 
     def __init__(self, prefixes: int, shape: str = "narrow") -> None:
         chance, self._shape = random.Random(SEED), shape
@@ -74,13 +74,14 @@ class Events:
         return (orjson.loads(chance.choice(lines)) | {key: event[key] for key in own} for event in narrow)
 
     def _narrow(self, start: int, stop: int) -> Iterator[dict[str, Any]]:
+        drawn = zip(*(cycle(pool[start % len(pool) :] + pool[: start % len(pool)]) for pool in self._pools), strict=True)
         for first in range(start, stop, 1000):
             second = (datetime(2025, 3, 1, tzinfo=UTC) + timedelta(seconds=first // 1000)).isoformat()[:19]
             noise = random.Random(SEED * 2**32 + first).randbytes(8000).hex(" ", 8).split()
-            drawn = (cycle(pool[first % len(pool) :][:1000] + pool[:1000]) for pool in self._pools)
-            columns = zip(range(first, min(first + 1000, stop)), _MILLIS, noise, *drawn, strict=False)
-            yield from [
-                {
+            numbers = range(first, min(first + 1000, stop))
+            for number, millis, trace, fields in zip(numbers, _MILLIS, noise, drawn, strict=False):
+                tenant, host, level, method, path, status, ms, agent, message = fields
+                yield {
                     "id": number,
                     "ts": second + millis,
                     "tenant": tenant,
@@ -92,8 +93,6 @@ class Events:
                     "message": message,
                     "tags": ["prod", host],
                 }
-                for number, millis, trace, tenant, host, level, method, path, status, ms, agent, message in columns
-            ]
 
     def lines(self, start: int, stop: int) -> bytes:
         return b"".join(orjson.dumps(event) + b"\n" for event in self.between(start, stop))

@@ -1,7 +1,6 @@
 """Builds and runs the pipeline behind a command."""
 
 import dataclasses
-import gc
 import signal
 import threading
 from collections import Counter
@@ -68,9 +67,6 @@ def run_job(inputs: Inputs, sinks: Sequence[Settings | beam.PTransform], beam_op
             _ = getattr(outputs, name) | f"Note {name} {number}" >> beam.ParDo(_Note())
 
     _on_signals(end_input)
-    # Records are short-lived and hold no cycles, so the collector would only scan Beam's objects again and again.
-    gc.freeze()
-    gc.set_threshold(100_000, 50, 100)
     failure: Exception | None = None
     with state.shown():
         result = pipeline.run()

@@ -48,7 +48,7 @@ class _Blocks(codecs.Codec):
 
     def pack(self, raw: bytes, records: int) -> bytes:
         if self._name == "deflate":
-            raw = codecs.deflate(raw, self._level or codecs.DEFLATE_LEVEL)
+            raw = codecs.deflate(raw, self._level)
         elif self._name == "snappy":
             raw = bytes(cramjam.snappy.compress_raw(raw)) + struct.pack(">I", zlib.crc32(raw))
         elif self._name == "zstd":

@@ -2,6 +2,7 @@
 
 import struct
 import threading
+import zlib
 from collections.abc import Sequence
 
 import zstandard
@@ -9,9 +10,9 @@ from zlib_ng import zlib_ng
 
 from ..chunks import Chunk
 
-# zlib-ng's level 6 leaves some logs 40% larger than gzip -6 does. Its level 7 matches it.
-DEFLATE_LEVEL = 7
 ZSTD_LEVEL = 3
+_QUICK_LEVEL, _SURE_LEVEL = 5, 7
+_SAMPLE_BYTES = 48 * 1024
 
 _per_thread = threading.local()
 
@@ -43,7 +44,7 @@ class Gzip(Codec):
     start = b"\x1f\x8b\x08" + bytes(6) + b"\xff"  # no time in it, so that a retry sends the same bytes
 
     def __init__(self, level: int | None) -> None:
-        self._level = level or DEFLATE_LEVEL
+        self._level = level
 
     def pack(self, raw: bytes, records: int) -> bytes:
         # A sync flush ends on a byte boundary and leaves the stream open for the next piece.
@@ -78,9 +79,21 @@ class Zstd(Codec):
         return unzstd(data)
 
 
-def deflate(raw: bytes, level: int, ending: int = zlib_ng.Z_FINISH) -> bytes:
-    compressor = zlib_ng.compressobj(level, zlib_ng.DEFLATED, -15)
+def deflate(raw: bytes, level: int | None, ending: int = zlib_ng.Z_FINISH) -> bytes:
+    compressor = zlib_ng.compressobj(level or _level_for(raw), zlib_ng.DEFLATED, -15)
     return compressor.compress(raw) + compressor.flush(ending)
+
+
+def _level_for(raw: bytes) -> int:
+    """The quicker of two levels that is as small as gzip -6.
+
+    zlib-ng's level 7 is on all data. Its level 5 is twice as quick, but half as large again on some.
+    """
+    if len(raw) < 8 * _SAMPLE_BYTES:
+        return _SURE_LEVEL
+    sample = memoryview(raw)[len(raw) // 2 :][:_SAMPLE_BYTES]
+    as_small = len(zlib_ng.compress(sample, _QUICK_LEVEL)) <= len(zlib.compress(sample, 6))
+    return _QUICK_LEVEL if as_small else _SURE_LEVEL
 
 
 def inflate(data: bytes) -> bytes:

@@ -18,7 +18,7 @@ from ..options import create
 from ..records import Batch, without
 from ..results import Rejected
 from ..stages import local
-from ..stages.base import MANY_RECORDS, REJECTED, in_global_window, report
+from ..stages.base import MANY_RECORDS, REJECTED, in_global_window, make_room_for_batches, report
 from ..stages.runners import Runner
 from .batching import Batcher
 from .destination import Destination, Sender
@@ -43,6 +43,9 @@ class EncodeFn(beam.DoFn):
 
     def __getstate__(self) -> dict[str, Any]:
         return {"settings": self.settings}
+
+    def setup(self) -> None:
+        make_room_for_batches()
 
     def start_bundle(self) -> None:
         self._records: list[Any] = []

@@ -13,7 +13,7 @@ from ..chunking import Chunker
 from ..chunks import to_bytes
 from ..records import Batch
 from ..storage.staging import Staging
-from .base import MANY_RECORDS, REJECTED, SinkFn, report
+from .base import MANY_RECORDS, REJECTED, SinkFn, make_room_for_batches, report
 
 
 class ChunkFn(SinkFn):
@@ -24,6 +24,7 @@ class ChunkFn(SinkFn):
         self.holds_watermark = holds_watermark
 
     def setup(self) -> None:
+        make_room_for_batches()
         self._template = vars(self).get("_template") or self.settings.template()
         self._timed = self._template.shows_time and not self.settings.timestamp_field
         self._appetite = vars(self).get("_appetite", 64)
