@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from .chunks import CHUNK_BYTES, Chunk
 from .errors import RecordError
 from .formats.base import BUFFER_BYTES, Format, Job
+from .lines import Lines
+from .policy import MAX_HELD_BYTES
 from .records import Batch, Faults, as_dict, select_keys, sift, without
 from .results import Rejected
 from .storage.staging import Staging
@@ -42,6 +44,8 @@ class Chunker:
         """Takes in records, with the time that the prefix shows for each unless a field gives it."""
         for line in batch.unreadable:
             self._reject(line)
+        if isinstance(batch, Lines) and self._add_lines(batch, times):
+            return self._start_jobs(everything=False)
         start = 0
         while start < len(batch.records):
             left, before = len(batch.records) - start, self._buffer.taken_in
@@ -94,6 +98,19 @@ class Chunker:
             return misfits
         positions = without(list(range(len(records))), faults)
         return faults | {positions[at]: fault for at, fault in misfits.items()}
+
+    def _add_lines(self, lines: Lines, times: list[float | None]) -> bool:
+        """Takes in all the lines without making dicts of them, or returns False if any needs a closer look."""
+        settings, paths = self._settings, self._buffer.line_paths()
+        needs_records = callable(settings.prefix) or settings.include_keys or settings.exclude_keys
+        if paths is None or needs_records or len(lines.data) > MAX_HELD_BYTES // 16:
+            return False
+        column, counts = lines.columns(paths | self._template.paths), Counter[str]()
+        prefixes, faults = self._template.render(column, len(lines), times, counts)
+        if faults or not self._buffer.add_lines(lines, column, prefixes):
+            return False
+        self.counts.update(counts)
+        return True
 
     def _call(self, records: list[Any]) -> tuple[list[str], Faults]:
         found, faults = sift(functools.partial(call_prefix, self._settings.prefix), records)  # type: ignore[arg-type]

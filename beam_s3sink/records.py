@@ -33,6 +33,9 @@ class Batch:
     lines: Sequence[int] = ()  # the line of each, if the origin has lines
     unreadable: Sequence[Rejected] = ()  # lines that gave no record
 
+    def __len__(self) -> int:
+        return len(self.records)
+
     def locate(self, position: int) -> str:
         """Says where a record came from, as the start of a message."""
         if self.lines:

@@ -74,7 +74,9 @@ class Events:
         return (orjson.loads(chance.choice(lines)) | {key: event[key] for key in own} for event in narrow)
 
     def _narrow(self, start: int, stop: int) -> Iterator[dict[str, Any]]:
-        drawn = zip(*(cycle(pool[start % len(pool) :] + pool[: start % len(pool)]) for pool in self._pools), strict=True)
+        drawn = zip(
+            *(cycle(pool[start % len(pool) :] + pool[: start % len(pool)]) for pool in self._pools), strict=True
+        )
         for first in range(start, stop, 1000):
             second = (datetime(2025, 3, 1, tzinfo=UTC) + timedelta(seconds=first // 1000)).isoformat()[:19]
             noise = random.Random(SEED * 2**32 + first).randbytes(8000).hex(" ", 8).split()

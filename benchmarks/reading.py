@@ -27,13 +27,11 @@ def ours(job: Job, place: Place) -> Result:
         queue = Queue(endpoint, None, visibility=600)
         for key in keys:
             queue.send(created(_BUCKET, key))
-        return _timed(
-            job, place, size, lines, ReadFromS3Queue(queue.url, until_empty=True, envelope=False, batched=True)
-        )
+        return _timed(job, place, size, lines, ReadFromS3Queue(queue.url, until_empty=True))
 
 
 def read_from_text(job: Job, place: Place) -> Result:
-    """It only splits lines, where ours also parses them."""
+    """It only splits lines. Ours also checks or parses them, and wraps each in DSP's event."""
     keys, size, lines = _objects(job, place)
     glob = f"s3://{_BUCKET}/{keys[0].partition('/')[0]}/*"
     return _timed(job, place, size, lines, beam.io.ReadFromText(glob, skip_header_lines=job.format == "csv"))
@@ -44,7 +42,7 @@ class _Count(beam.DoFn):
         self.count = 0
 
     def process(self, element: Any) -> None:
-        self.count += 1 if type(element) is str else len(element.records)
+        self.count += 1
 
     def finish_bundle(self) -> None:
         Metrics.counter("benchmark", "read").inc(self.count)

@@ -8,14 +8,18 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import fastavro
+import pyarrow.parquet as pq
 import pytest
 from apache_beam.testing.test_stream import TestStream as Stream
 
+from beam_s3sink.chunking import Chunker
 from beam_s3sink.columns.avro_binary import encode_rows
 from beam_s3sink.columns.convert import Converter
 from beam_s3sink.columns.schemas import read_schema
+from beam_s3sink.records import Batch
+from beam_s3sink.sources.json import JsonReader
 
-from .support.running import files, query, write
+from .support.running import files, json_lines, query, write
 from .support.typed import assert_all_survived, rows
 
 TEXTS = ["", "a", "é☃𝄞", "two\nlines", '"quoted"\\', "{[", ",\n,", "null", "7", "\x00"]
@@ -150,3 +154,37 @@ def test_avro_rows_are_the_bytes_that_fastavro_writes(seed):
     assert not faults
     assert encode_rows(array, kind).to_pylist() == expected
     assert encode_rows(array[7:], kind).to_pylist() == expected[7:]
+
+
+ODD_JSON = [
+    *("1", "-0", "1.0", "1e2", "0.1234567890123456789012", "9007199254740993", "9223372036854775808", "1e999"),
+    *('"2024-03-09"', r'"\u00e9\n"', r'"\udc00"', "true", "null", "{}", "[]", "[null]", '{"new":1}', "[[[[[1]]]]]"),
+]
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("format", ["json", "parquet"])
+def test_lines_that_never_become_dicts_give_what_their_records_give(tmp_path, monkeypatch, seed, format):
+    chance = random.Random(seed)
+    usual = {"t": '"a"', "n": "5", "f": "0.5", "s": '"x"', "b": "false", "l": "1.5", "in": "2.5", "none": "null"}
+    layout = '{{"id":{id},"u":{{"t":{t}}}, "n":{n},"f":{f},"s":{s},"b":{b},"l":[{l}],"o":[{{"in":{in}}}],"z":{none}}}\n'
+    blocks = []
+    for block in range(8):
+        fields = [usual | {"id": 100 * block + number} for number in range(100)]
+        if block > 1 and chance.random() < 0.4:
+            chance.choice(fields)[chance.choice(list(usual))] = chance.choice(ODD_JSON)
+        blocks.append("".join(layout.format(**each) for each in fields))
+
+    def written(folder, batches):
+        limits = {"max_nesting": 4, "allow_dropping_events": True}
+        outcome = write(batches, folder, "#{u.t}", format=format, **limits)
+        read = (lambda path: pq.read_table(path).to_pylist()) if format == "parquet" else lambda p: json_lines(files(p))
+        found = {each.key.rpartition("/")[0]: read(folder / each.key) for each in outcome.objects}
+        return repr(sorted(found.items())), [each.reason for each in outcome.rejected]
+
+    quick, add_lines = [], Chunker._add_lines
+    monkeypatch.setattr(Chunker, "_add_lines", lambda *given: quick.append(add_lines(*given)) or quick[-1])
+    batches = list(JsonReader(iter(blocks), "in", None, Counter()))
+    plain = [Batch(batch.records, batch.origin, batch.lines) for batch in batches]
+    assert written(tmp_path / "quick", batches) == written(tmp_path / "plain", plain)
+    assert any(quick)

@@ -131,7 +131,7 @@ def _live_feed(inputs: Inputs, stop: threading.Event) -> Feed:
 
 
 def _count(batch: Any) -> Any:
-    progress.CURRENT.read += len(batch.records)
+    progress.CURRENT.read += len(batch)
     return batch
 
 

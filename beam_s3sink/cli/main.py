@@ -1,6 +1,7 @@
 """Parses the command line, runs the command, and turns a mistake into one line."""
 
 import atexit
+import gc
 import logging
 import os
 import re
@@ -95,6 +96,7 @@ def main() -> NoReturn:
     logging.getLogger().addHandler(logging.NullHandler())
     logging.captureWarnings(True)
     logging.getLogger("beam_s3sink").addHandler(OneLine())
+    gc.set_threshold(100_000)  # or importing Beam would set off the collector again and again
     status = run(sys.argv[1:])
     # After a failure, threads may still be waiting to retry. Nothing they could do is wanted.
     atexit._run_exitfuncs()

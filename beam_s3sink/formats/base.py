@@ -8,9 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..chunks import Chunk, Load, Write
 from ..errors import S3SinkError
+from ..lines import Lines
 from ..policy import MAX_HELD_BYTES, MIB
 from ..records import Faults
 from ..settings import Settings
+from ..template.fields import Path
+from ..template.prefix import Column
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -38,6 +41,14 @@ class Buffer(ABC):
     @abstractmethod
     def add_table(self, table: "pa.StructArray", prefixes: list[str]) -> Faults:
         """The same for the rows of an Arrow table."""
+
+    @abstractmethod
+    def line_paths(self) -> frozenset[Path] | None:
+        """The fields that `add_lines` needs decoded, or None while it takes no lines."""
+
+    @abstractmethod
+    def add_lines(self, lines: Lines, column: Column, prefixes: list[str]) -> bool:
+        """A quicker way for JSON lines. It takes in all of them, or returns False and takes in none."""
 
     @abstractmethod
     def jobs(self, everything: bool) -> Iterator[Job]:

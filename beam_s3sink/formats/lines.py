@@ -11,6 +11,7 @@ from .rows import Columns, RowFormat
 
 class JsonLines(RowFormat):
     extension, content_type = ".json", "application/x-ndjson"
+    rows_are_json = True
 
     def encode(self, records: list[Any], counts: Counter[str]) -> tuple[list[bytes], Faults]:
         return encode_records(records, self.settings.max_nesting, counts)

@@ -11,9 +11,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from ..chunks import CHUNK_BYTES, Chunk, Load, Write
+from ..lines import Lines
 from ..policy import MAX_HELD_BYTES, STATE_VERSION
 from ..records import Faults, without
 from ..settings import Settings
+from ..template.fields import Path
+from ..template.prefix import Column
 from . import codecs
 from .base import BUFFER_BYTES, TOO_LARGE, Buffer, Format, Job
 
@@ -30,6 +33,7 @@ _BYTES_FOR_EACH_PIECE = 100  # what Python spends on keeping one
 class RowFormat(Format):
     separator = terminator = b"\n"
     footer = b""
+    rows_are_json = False
 
     def __init__(self, settings: Settings, schema: object = None, codec: codecs.Codec | None = None) -> None:
         super().__init__(settings, schema)
@@ -123,6 +127,12 @@ class _RowBuffer(Buffer):
 
     def add_table(self, table: "pa.StructArray", prefixes: list[str]) -> Faults:
         return self._add(*self._format.encode_table(table, self._counts), prefixes)
+
+    def line_paths(self) -> frozenset[Path] | None:
+        return frozenset() if self._format.rows_are_json else None
+
+    def add_lines(self, lines: Lines, column: Column, prefixes: list[str]) -> bool:
+        return lines.surely_within(self._format.settings.max_nesting) and not self._add(lines.rows, {}, prefixes)
 
     def jobs(self, everything: bool) -> Iterator[Job]:
         groups, self._ready = self._ready, []

@@ -8,7 +8,7 @@ import os
 import threading
 from abc import abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count
 from typing import Any
 
@@ -16,20 +16,25 @@ import numpy as np
 import pyarrow as pa
 
 from ..chunks import CHUNK_BYTES, Chunk, Load, Write
+from ..columns import from_lines
 from ..columns.convert import Converter
 from ..columns.gather import Gatherer
 from ..columns.inference import Shape
 from ..columns.schemas import read_schema, table_type
 from ..columns.types import Type
 from ..columns.values import to_values
+from ..lines import Lines
 from ..policy import MAX_HELD_BYTES, MIB, STATE_VERSION
 from ..records import Faults, without
 from ..settings import Settings
+from ..template.fields import Path
+from ..template.prefix import Column
 from . import codecs
 from .base import BUFFER_BYTES, TOO_LARGE, Buffer, Format, Job
 
 # The name of a chunk's one column says where it came from.
 _RECORDS, _TABLE = "records", "table"
+_Run = tuple[str, pa.Array]
 _RUN_BYTES = 4 * MIB
 _MOST_CELLS = 2_000_000  # converted at once, so that wide and sparse records cannot swell without bound
 _ENCODERS = threading.Semaphore(min(os.cpu_count() or 1, 3))
@@ -50,8 +55,11 @@ class TableFormat(Format):
 
     def write(self, chunks: Sequence[Chunk], load: Load, write: Write) -> None:
         with _ENCODERS:
-            type = self.given or self._infer(chunks, load)
-            self.write_batches(type, self._batches(chunks, load, type), write)
+            runs: Callable[[], Iterable[_Run]] = functools.partial(_runs, chunks, load)
+            if self.writer_bytes(chunks) == sum(chunk.raw_size for chunk in chunks):
+                runs = list(runs()).__iter__  # the writer will hold them all anyway, so they are unpacked once
+            type = self.given or self._infer(runs)
+            self.write_batches(type, self._batches(runs(), type), write)
 
     def chunk(self, origin: str, array: pa.Array) -> Chunk:
         batch = pa.RecordBatch.from_arrays([array], [origin])
@@ -67,24 +75,24 @@ class TableFormat(Format):
         origin, array = _open(data)
         return [self.chunk(origin, array[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
 
-    def _infer(self, chunks: Sequence[Chunk], load: Load) -> Type:
+    def _infer(self, runs: Callable[[], Iterable[_Run]]) -> Type:
         shape = Shape()
         tables: dict[pa.StructType, None] = {}
-        for origin, array in _runs(chunks, load):
+        for origin, array in runs():
             if origin == _TABLE:
                 tables[array.type] = None
             else:
                 shape.add_array(array)
         if not shape.kinds and (type := table_type(list(tables), self.legal_names)):
             return type
-        for origin, array in _runs(chunks, load) if tables else ():
+        for origin, array in runs() if tables else ():
             if origin == _TABLE:  # tables whose types clash are inferred like any other records
                 shape.add_values(to_values(array))
         return shape.resolve(self.legal_names)
 
-    def _batches(self, chunks: Sequence[Chunk], load: Load, type: Type) -> Iterator[pa.StructArray]:
+    def _batches(self, runs: Iterable[_Run], type: Type) -> Iterator[pa.StructArray]:
         step = max(1, _MOST_CELLS // type.columns)
-        for origin, array in _runs(chunks, load):
+        for origin, array in runs:
             for start in range(0, len(array), step):
                 piece = array[start : start + step]
                 yield piece if self.given else Converter.for_writer(origin == _RECORDS).whole(piece, type)
@@ -95,7 +103,7 @@ def _open(data: bytes) -> tuple[str, pa.Array]:
     return batch.schema.names[0], batch.column(0)
 
 
-def _runs(chunks: Sequence[Chunk], load: Load) -> Iterator[tuple[str, pa.Array]]:
+def _runs(chunks: Sequence[Chunk], load: Load) -> Iterator[_Run]:
     """Yields the chunks' arrays, with small neighbours of one type joined."""
     run: list[pa.Array] = []
     run_origin, size = "", 0
@@ -120,6 +128,7 @@ class _TableBuffer(Buffer):
         self._format, self._counts = format, counts
         self._converter = Converter(counts, format.settings.max_nesting)
         self._gatherer = Gatherer(format.settings.max_nesting)
+        self._gathered: pa.DataType | None = None  # the type that the last records had
         self._reset()
 
     def add(self, records: list[Any], prefixes: list[str]) -> Faults:
@@ -127,6 +136,7 @@ class _TableBuffer(Buffer):
             array, faults = self._converter.records(records, self._format.given)
         else:
             array, faults = self._gatherer.gather(records, max(len(self._ids), len(set(prefixes))))
+            self._gathered = array.type
         return self._add(_RECORDS, array, faults, prefixes)
 
     def add_table(self, table: pa.StructArray, prefixes: list[str]) -> Faults:
@@ -135,6 +145,13 @@ class _TableBuffer(Buffer):
             return self.add(to_values(table, self._counts), prefixes)
         origin = _RECORDS if self._format.given else _TABLE
         return self._add(origin, *self._converter.table(table, type), prefixes)
+
+    def line_paths(self) -> frozenset[Path] | None:
+        return None if self._gathered is None else from_lines.paths_to_check(self._gathered)
+
+    def add_lines(self, lines: Lines, column: Column, prefixes: list[str]) -> bool:
+        array = from_lines.read(lines, column, self._gathered)
+        return array is not None and not self._add(_RECORDS, array, {}, prefixes)
 
     def jobs(self, everything: bool) -> Iterator[Job]:
         enough = min(max(len(self._ids) * CHUNK_BYTES, _RUN_BYTES), BUFFER_BYTES // 2)

@@ -1,33 +1,20 @@
 """JSON lines, values back to back, and arrays of records, all as a stream."""
 
 import json
-import math
 import re
 from collections import Counter
 from collections.abc import Iterator
-from decimal import Decimal
+from itertools import compress
 from typing import Any
 
-import msgspec
-
 from ..errors import SourceError
+from ..lines import DECODING_ERRORS, Lines, exact_number
 from ..records import Batch
 from ..results import Rejected
 from . import BLOCK_BYTES, MAX_RECORD_CHARS
 from .text import NOT_UTF8, TOO_LONG, is_damaged, unreadable
 
-
-def _number(text: str) -> float | Decimal:
-    """A float, unless that would change the digits."""
-    value = float(text)
-    if (len(text) < 16 and 1e-300 < abs(value) < 1e300) or repr(value) == text:
-        return value
-    exact = Decimal(text)
-    return value if math.isfinite(value) and exact in (Decimal(repr(value)), Decimal(f"{value:.17g}")) else exact
-
-
-_QUICK = msgspec.json.Decoder(float_hook=_number)
-_CAREFUL = json.JSONDecoder(parse_float=_number)
+_CAREFUL = json.JSONDecoder(parse_float=exact_number)
 _NEXT = re.compile(r"[^ \t\r\n\ufeff\x1e]")  # joined files bring marks along; RFC 7464 adds separators
 _MAY_GO_ON = re.compile(r"[-+.eE]{0,2}\Z")  # after a number, at the end of what has been read
 _ARRAY_START = re.compile(r'\[\s*(?:[][{"]|\Z)')  # of records, unlike a stray log line such as [INFO]
@@ -65,21 +52,21 @@ class JsonReader:
     def _whole_lines(self, end: int) -> Batch | None:
         if end <= self._at or self._field:
             return None
-        text = self._text[self._at : end]
         try:
-            records = _QUICK.decode_lines(text)
-        except (msgspec.MsgspecError, ValueError, ArithmeticError, RecursionError):
-            return None
-        first, lines = self._line_at(self._at), text.count("\n")
-        if set(map(type, records)) != {dict}:
-            return None
-        numbers: Any = range(first, first + lines)
-        if len(records) != lines:
-            numbers = [number for number, line in zip(numbers, text.split("\n"), strict=False) if line.strip()]
-            if len(numbers) != len(records):
+            data = self._text[self._at : end].encode()
+            data = data.replace(b"\r\n", b"\n") if b"\r" in data else data
+            if b"\r" in data:  # some readers would end a line there
                 return None
-        self._at, self._counted_to, self._line = end, end, first + lines
-        return Batch(records, self._origin, numbers)
+            *rows, _ = data.split(b"\n")
+            first, count = self._line_at(self._at), len(rows)
+            numbers: Any = range(first, first + count)
+            if not all(rows):
+                numbers, rows = list(compress(numbers, rows)), list(filter(None, rows))
+            batch = Lines(rows, data, self._origin, numbers)
+        except DECODING_ERRORS:
+            return None
+        self._at, self._counted_to, self._line = end, end, first + count
+        return batch
 
     def _document(self) -> Iterator[Batch]:
         start = self._skip_space()

@@ -5,7 +5,7 @@ import json
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import repeat
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from ..errors import SourceError
+from ..lines import Lines
 from ..records import Batch
 from ..results import Rejected
 from .csv import read_csv
@@ -57,7 +58,7 @@ def read_batches(opened: Opened, settings: ReadSettings, counts: Counter[str]) -
                 filetype = _filetype(opened, member, stream.peek(4)[:4], settings)
                 without_array = counts["documents_without_array"]
                 for batch in _parse(stream, origin, filetype, settings, counts):
-                    if batch.records or batch.unreadable:
+                    if len(batch) or batch.unreadable:
                         yield _dress(batch, opened, filetype, settings)
                 if counts["documents_without_array"] > without_array:
                     _LOG.warning("%s: a JSON document has no array under %r", origin, settings.json_field)
@@ -97,7 +98,7 @@ def _parse(stream: Any, origin: str, filetype: str, settings: ReadSettings, coun
 
 def _dress(batch: Batch, opened: Opened, filetype: str, settings: ReadSettings) -> Batch:
     if settings.replay:
-        _unwrap_rejected(batch)
+        batch = _unwrapped(batch)
     if settings.envelope:
         event = {
             "_time": datetime.now(UTC).isoformat(timespec="milliseconds"),
@@ -109,11 +110,15 @@ def _dress(batch: Batch, opened: Opened, filetype: str, settings: ReadSettings) 
             "line": None,
             "_raw": None,
         }
-        texts = batch.records if filetype == "text" else map(_as_raw, batch.records)
-        events = batch.records = [event.copy() for _ in batch.records]
+        if isinstance(batch, Lines):
+            texts: Iterable[str] = map(bytes.decode, batch.rows)
+        else:
+            texts = batch.records if filetype == "text" else map(_as_raw, batch.records)
+        events = list(map(dict.copy, repeat(event, len(batch))))
         for made, text, line in zip(events, texts, batch.lines or repeat(None), strict=False):
             made["_raw"], made["line"] = text, line
-    elif filetype == "text":
+        return Batch(events, batch.origin, batch.lines, batch.unreadable)
+    if filetype == "text":
         batch.records = [{"message": line} for line in batch.records]
     return batch
 
@@ -125,15 +130,15 @@ def _as_raw(record: Any) -> str:
         return json.dumps(record, default=str)
 
 
-def _unwrap_rejected(batch: Batch) -> None:
+def _unwrapped(batch: Batch) -> Batch:
     kept = [(at, line["record"]) for at, line in enumerate(batch.records) if _holds_record(line)]
     lost = [
         Rejected(line, f"{batch.locate(at)}it holds no record to replay")
         for at, line in enumerate(batch.records)
         if not _holds_record(line)
     ]
-    batch.records, batch.lines = [record for _, record in kept], [batch.lines[at] for at, _ in kept]
-    batch.unreadable = [*batch.unreadable, *lost]
+    lines = [batch.lines[at] for at, _ in kept]
+    return Batch([record for _, record in kept], batch.origin, lines, [*batch.unreadable, *lost])
 
 
 def _holds_record(line: Any) -> bool:

@@ -29,7 +29,8 @@ from ..stages.roll import RollFn
 from .reader import Receipt
 
 _feeds: dict[str, "Feed"] = {}
-_MOST_BATCHES, _IDLE_SECS, _DELETE_EVERY_SECS = 8, 0.05, 0.5
+# A bundle gathers for a moment, since chunks from a small one have to be compressed again.
+_MOST_BATCHES, _GATHER_SECS, _DELETE_EVERY_SECS = 40, 0.2, 0.5
 
 
 class Feed:
@@ -61,9 +62,10 @@ class Feed:
         if not self._running:
             return None
         batches: list[Batch] = []
+        ends = time.monotonic() + _GATHER_SECS
         with contextlib.suppress(queue.Empty):
-            for taken in range(_MOST_BATCHES):
-                item = self._items.get(timeout=0 if taken else _IDLE_SECS)
+            while self._running and len(batches) < _MOST_BATCHES and (left := ends - time.monotonic()) > 0:
+                item = self._items.get(timeout=left)
                 if item is None:
                     self._running -= 1
                 elif isinstance(item, Receipt):

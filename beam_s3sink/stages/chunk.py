@@ -61,7 +61,7 @@ class ChunkFn(SinkFn):
     def _add_many(self, element: Any) -> list[Any]:
         outputs = self._add_records()
         if isinstance(element, Batch):
-            self._chunker.add(element, [self._time()] * len(element.records) if self._timed else [])
+            self._chunker.add(element, [self._time()] * len(element) if self._timed else [])
         else:
             self._chunker.add_table(element, self._time())
         return outputs + self._outputs()

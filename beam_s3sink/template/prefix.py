@@ -46,6 +46,7 @@ class Prefix:
         self.parts = parse_template(text)
         self.slots = [part for part in self.parts if not isinstance(part, str)]
         self.time_path = parse_path(time_field) if time_field else None
+        self.paths = frozenset(path for path in [*self.slots, self.time_path] if isinstance(path, tuple))
         self._reader, self._zone = TimeReader(time_format), zone
         braces = {ord("{"): "{{", ord("}"): "}}"}
         layout = "".join(part.translate(braces) if isinstance(part, str) else "{}" for part in self.parts)
