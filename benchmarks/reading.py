@@ -34,7 +34,9 @@ def read_from_text(job: Job, place: Place) -> Result:
     """It only splits lines. Ours also checks or parses them, and wraps each in DSP's event."""
     keys, size, lines = _objects(job, place)
     glob = f"s3://{_BUCKET}/{keys[0].partition('/')[0]}/*"
-    return _timed(job, place, size, lines, beam.io.ReadFromText(glob, skip_header_lines=job.format == "csv"))
+    return _timed(
+        job, place, size, lines, beam.io.ReadFromText(glob, validate=False, skip_header_lines=job.format == "csv")
+    )
 
 
 class _Count(beam.DoFn):
@@ -58,17 +60,23 @@ def _timed(job: Job, place: Place, size: int, lines: int, read: beam.PTransform)
     return Result(seconds, job.records, size)
 
 
+def _columns(event: dict[str, Any]) -> dict[str, Any]:
+    http = event.pop("http")
+    return event | http | {"tags": " ".join(event["tags"])}
+
+
 def _objects(job: Job, place: Place) -> tuple[list[str], int, int]:
     """`prefixes` objects of `records` MiB in all, each made of one block of distinct records, repeated."""
     mib = job.records // job.prefixes
-    events = data.Events(16).between(0, 10**6)
+    events = data.Events(16).between(0, 6000)
     if job.format == "csv":
-        csv.writer(out := io.StringIO()).writerows(data.flat(next(events)).values() for _ in range(3500))
-        text, header = out.getvalue().encode(), ",".join(data.ARROW.names).encode() + b"\n"
+        rows = list(map(data.flat if job.shape == "quoted" else _columns, events))
+        csv.writer(out := io.StringIO()).writerows(row.values() for row in rows)
+        text, header = out.getvalue().encode(), ",".join(rows[0]).encode() + b"\n"
     else:
         text, header = data.Events(16).lines(0, 3500), b""
     block = text[: text.rindex(b"\n", 0, 2**20) + 1]
-    folder = f"{job.format}-{job.compression}-{job.prefixes}-{mib}"
+    folder = f"{job.shape}-{job.format}-{job.compression}-{job.prefixes}-{mib}"
     ending = {"text": "txt"}.get(job.format, job.format) + ".gz" * bool(job.compression)
     keys = [f"{folder}/{number}.{ending}" for number in range(job.prefixes)]
     if not (done := Path(place.folder, folder)).exists():

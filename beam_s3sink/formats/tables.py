@@ -60,6 +60,9 @@ class TableFormat(Format):
                 runs = list(runs()).__iter__  # the writer will hold them all anyway, so they are unpacked once
             type = self.given or self._infer(runs)
             self.write_batches(type, self._batches(runs(), type), write)
+        if sum(chunk.raw_size for chunk in chunks) > _RUN_BYTES:
+            del runs
+            pa.default_memory_pool().release_unused()  # or each thread would keep its own for later
 
     def chunk(self, origin: str, array: pa.Array) -> Chunk:
         batch = pa.RecordBatch.from_arrays([array], [origin])

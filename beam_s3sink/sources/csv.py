@@ -4,12 +4,13 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice, repeat
 
 from ..errors import SourceError
 from ..records import Batch
 from . import MAX_RECORD_CHARS
+from .csv_lines import as_lines
 from .text import NOT_UTF8, TOO_LONG, is_damaged, line_blocks, unreadable
 
 _DELIMITERS = ",\t;|"
@@ -28,8 +29,17 @@ def read_csv(blocks: Iterator[str], origin: str, delimiter: str | None) -> Itera
     if hint := re.match(r"sep=(.)(?=[\r\n])", sample):  # Excel's own way to say it
         delimiter, sample = delimiter or hint[1], sample[hint.end() :]
     delimiter = delimiter or _find_delimiter(sample)
-    titles, header = _count_titles(_sample_rows(sample, delimiter)), None
-    for (rows, numbers), damaged in _rows(chain([sample], texts), delimiter):
+    titles = _count_titles(_sample_rows(sample, delimiter))
+    header: _Header | None = None
+
+    def regular(text: str, line: int) -> Batch | None:
+        return as_lines(text, header.names, delimiter, origin, line) if header and delimiter else None
+
+    for found in _rows(chain([sample], texts), delimiter, regular):
+        if isinstance(found, Batch):
+            yield found
+            continue
+        (rows, numbers), damaged = found
         if header is None:
             skipped = min(titles, len(rows))
             rows, numbers, titles = rows[skipped:], numbers[skipped:], titles - skipped
@@ -44,15 +54,15 @@ class _Header:
         if is_damaged("".join(cells)):
             raise SourceError(f"line {line}: {NOT_UTF8}")
         self._cells, self._line = cells, line
-        self._names = [cell.strip() or f"column{place + 1}" for place, cell in enumerate(_trimmed(cells))]
-        for name, count in Counter(self._names).items():
+        self.names = [cell.strip() or f"column{place + 1}" for place, cell in enumerate(_trimmed(cells))]
+        for name, count in Counter(self.names).items():
             if count > 1:
                 raise SourceError(f"line {line}: the header names the column {name!r} {count} times")
 
     def records(
         self, rows: list[list[str]], numbers: range | list[int], damaged: bool, origin: str, delimiter: str
     ) -> Batch:
-        names, bad = self._names, []
+        names, bad = self.names, []
         firsts = [row[0].strip() for row in rows] if set(map(len, rows)) == {len(names)} else [""]
         if damaged or not all(firsts) or names[0] in firsts:
             kept = []
@@ -72,10 +82,19 @@ class _Header:
         return Batch(list(map(dict, map(zip, repeat(names), rows))), origin, numbers, bad)
 
 
-def _rows(texts: Iterator[str], delimiter: str) -> Iterator[tuple[Rows, bool]]:
-    """Yields rows with their line numbers, and whether any of them may hold bytes that were not UTF-8."""
+def _rows(
+    texts: Iterator[str], delimiter: str, regular: Callable[[str, int], Batch | None]
+) -> Iterator[Batch | tuple[Rows, bool]]:
+    """Yields rows with their line numbers, and whether any of them may hold bytes that were not UTF-8.
+
+    Text that `regular` can read is yielded as its batch instead.
+    """
     first, waiting, tried = 1, "", 0
     for text in chain(texts, [None]):
+        if text and not waiting and (batch := regular(text, first)):
+            yield batch
+            first += len(batch)
+            continue
         waiting += text or ""
         if len(waiting) > 2 * MAX_RECORD_CHARS:
             raise SourceError(f"line {first}: a row {TOO_LONG}; is a quote never closed?")

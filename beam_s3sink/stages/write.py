@@ -19,7 +19,7 @@ from ..storage.store import open_store
 from ..threads import InFlight
 from .base import METRICS_NAMESPACE, SinkFn, report
 
-_THREADS, _MEMORY_BYTES = 32, 320 * MIB
+_THREADS, _MEMORY_BYTES = 32, 160 * MIB
 
 
 class WriteFn(SinkFn):

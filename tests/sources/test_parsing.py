@@ -13,7 +13,7 @@ import pytest
 import zstandard
 
 from beam_s3sink import SourceError
-from beam_s3sink.sources import BLOCK_BYTES, MAX_RECORD_CHARS
+from beam_s3sink.sources import BLOCK_BYTES, MAX_RECORD_CHARS, csv
 from beam_s3sink.sources.parse import Opened, read_batches
 from beam_s3sink.sources.settings import ReadSettings
 
@@ -131,6 +131,33 @@ def test_content_type_comes_before_the_extension():
 )
 def test_csv_as_spreadsheets_save_it(text):
     assert read("A.CSV", text) == [{"id": "007", "note": "a,\nb"}, {"id": "8", "note": "é"}]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_quick_way_through_csv_gives_what_the_usual_one_does(monkeypatch, seed):
+    chance = random.Random(seed)
+    gap, end = chance.choice(",;\t|"), chance.choice(["\n", "\r\n"])
+    usual = ["007", "é", "NULL", " x ", "a\\b", f'"a{gap}b"', '"say ""x"""']
+    odd = ["", '""', '"two\nlines"', 'a"b', '"a"b', "\x01", "\r", "\n", gap, "a", "\ufeffx", "\udcff", "\xa0"]
+
+    def row():
+        return gap.join(chance.choice(odd if chance.random() < 0.02 else usual) for _ in range(3)) + end
+
+    blocks = [gap.join("abc") + end + f"1{gap}2{gap}3{end}" * 5, *(row() + row() + row() for _ in range(30))]
+
+    def outcome():
+        found, kinds = [], set()
+        try:
+            for batch in csv.read_csv(iter(blocks), "in", gap):
+                found += [*zip(batch.lines, batch.records, strict=True), *batch.unreadable]
+                kinds.add(type(batch))
+        except SourceError as error:
+            found.append(str(error))
+        return found, len(kinds)
+
+    quick, ways = outcome()
+    monkeypatch.setattr(csv, "as_lines", lambda *arguments: None)
+    assert quick == outcome()[0] and (ways == 2 or isinstance(quick[-1], str))
 
 
 def test_csv_fields_may_be_very_long():
