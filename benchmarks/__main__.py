@@ -9,7 +9,6 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 from tests.support import flink, servers, tools
 
@@ -17,6 +16,7 @@ from . import data, report, store
 from .cases import GRID
 from .jobs import Job, Place, Result
 
+_WARM_UP = Job("writing.ours", 100_000, engine="flink")  # so that no job pays for the start of the JVM
 _KEPT = tools.TOOLS / "benchmark.pickle"
 
 
@@ -46,12 +46,19 @@ def main() -> None:
 
 def _measure(job: Job, endpoint: str, way_in: str, folder: str) -> Result:
     servers.isolate_aws(way_in)
-    bucket, path = servers.Bucket(endpoint), Path(folder, "job.pickle")
-    on_flink: Any = flink.flink() if job.engine.startswith("flink") else contextlib.nullcontext()
-    with on_flink as cluster:
-        flags = cluster.flags(job.engine.endswith("streaming"), checkpoint_ms=2000) if cluster else []
-        path.write_bytes(pickle.dumps((job, Place(bucket.name, way_in, folder, flags))))
-        done = subprocess.run([sys.executable, "-m", "benchmarks.one", path], stderr=subprocess.PIPE, text=True)
+    if not job.engine.startswith("flink"):
+        return _run(job, endpoint, Place("", way_in, folder, []))
+    with flink.flink() as cluster:
+        _run(_WARM_UP, endpoint, Place("", way_in, folder, cluster.flags(streaming=False)))
+        flags = cluster.flags(job.engine.endswith("streaming"), checkpoint_ms=2000)
+        return _run(job, endpoint, Place("", way_in, folder, flags))
+
+
+def _run(job: Job, endpoint: str, place: Place) -> Result:
+    bucket, path = servers.Bucket(endpoint), Path(place.folder, "job.pickle")
+    place.bucket = bucket.name
+    path.write_bytes(pickle.dumps((job, place)))
+    done = subprocess.run([sys.executable, "-m", "benchmarks.one", path], stderr=subprocess.PIPE, text=True)
     if done.returncode:
         sys.exit(f"{job} failed:\n{done.stderr[-3000:]}")
     result: Result = pickle.loads(path.read_bytes())

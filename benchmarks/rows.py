@@ -37,4 +37,5 @@ def parse() -> beam.PTransform:
 
 
 def write_lines(path: str) -> beam.PTransform:
-    return beam.Map(lambda row: row.line) | beam.io.WriteToText(path, ".json.gz") | beam.Map(lambda p: beam.Row(path=p))
+    write = beam.Map(lambda row: row.line) | beam.io.WriteToText(path, ".json.gz")
+    return write | beam.Map(lambda name: beam.Row(path=name))
