@@ -57,6 +57,12 @@ def test_a_csv_file_by_its_own_spelling_of_time(out):
     assert all(f"/{row['DateTime'][:4]}/" in row["filename"] for row in found)
 
 
+def test_a_field_in_another_letter_case_is_pointed_out(tmp_path, out):
+    (tmp_path / "in.csv").write_text("ID,TENANT\n1,a\n")
+    done = command("write", tmp_path / "in.csv", f"{out}/#{{tenant}}")
+    assert done.stderr == "beam-s3sink: a record has 'TENANT' but not 'tenant', so its prefix shows 'unknown'\n"
+
+
 def test_local_and_s3_globs(bucket, tmp_path, lines, out):
     for key, number in (("logs/a/1.json", 10), ("logs/b/2.json", 11), ("logs/b/3.txt", 99)):
         bucket.put(key, numbered_lines(number, number + 1))

@@ -1,3 +1,4 @@
+import dataclasses
 import pickle
 
 import apache_beam as beam
@@ -5,8 +6,11 @@ import pytest
 from apache_beam.transforms.display import DisplayData
 
 from beam_s3sink import ConfigError, S3Connection, WriteToS3
+from beam_s3sink.settings import Settings
+from beam_s3sink.sources.settings import ReadSettings
 
 from .support.running import pipeline, source
+from .support.tools import ROOT
 
 
 @pytest.mark.parametrize(
@@ -103,3 +107,11 @@ def test_beams_own_s3_options_work_with_no_argument(minio_bucket, monkeypatch):
 def test_what_a_runner_cannot_do_is_refused_when_the_pipeline_is_built(flags, settings, message):
     with pytest.raises(ConfigError, match=message):
         beam.Pipeline(argv=flags) | beam.Create([{}]) | WriteToS3("b", **settings)
+
+
+@pytest.mark.parametrize(
+    ("kind", "page"), [(Settings, "reference"), (S3Connection, "reference"), (ReadSettings, "reading")]
+)
+def test_the_docs_describe_every_setting(kind, page):
+    text = (ROOT / "docs" / f"{page}.md").read_text()
+    assert [field.name for field in dataclasses.fields(kind) if f"`{field.name}`" not in text] == []

@@ -29,13 +29,16 @@ def read_csv(blocks: Iterator[str], origin: str, delimiter: str | None) -> Itera
     if hint := re.match(r"sep=(.)(?=[\r\n])", sample):  # Excel's own way to say it
         delimiter, sample = delimiter or hint[1], sample[hint.end() :]
     delimiter = delimiter or _find_delimiter(sample)
-    titles = _count_titles(_sample_rows(sample, delimiter))
+    first_rows = _sample_rows(sample, delimiter)
+    titles = _count_titles(first_rows)
+    # If the header has a space after each separator, that space is part of the separator.
+    spaced = any(len(row) > 1 and all(cell[:1] == " " for cell in row[1:]) for row in first_rows[titles : titles + 1])
     header: _Header | None = None
 
     def regular(text: str, line: int) -> Batch | None:
-        return as_lines(text, header.names, delimiter, origin, line) if header and delimiter else None
+        return as_lines(text, header.names, delimiter, origin, line) if header and delimiter and not spaced else None
 
-    for found in _rows(chain([sample], texts), delimiter, regular):
+    for found in _rows(chain([sample], texts), delimiter, spaced, regular):
         if isinstance(found, Batch):
             yield found
             continue
@@ -83,7 +86,7 @@ class _Header:
 
 
 def _rows(
-    texts: Iterator[str], delimiter: str, regular: Callable[[str, int], Batch | None]
+    texts: Iterator[str], delimiter: str, spaced: bool, regular: Callable[[str, int], Batch | None]
 ) -> Iterator[Batch | tuple[Rows, bool]]:
     """Yields rows with their line numbers, and whether any of them may hold bytes that were not UTF-8.
 
@@ -101,14 +104,14 @@ def _rows(
         if not waiting or (text is not None and len(waiting) < 2 * tried and tried > 2**16):
             continue
         text, final, damaged = waiting, text is None, is_damaged(waiting)
-        if '"' not in text:
+        if '"' not in text and not spaced:
             lines = (text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text).split("\n")
             rows = [line.split(delimiter) for line in (lines if lines[-1] else lines[:-1])]
             yield (rows, range(first, first + len(rows))), damaged
             first, waiting = first + len(rows), ""
             continue
         lines = io.StringIO(text, newline="").readlines()
-        reader = csv.reader(lines, delimiter=delimiter, strict=True)
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True)
         rows, numbers, done = [], [], 0
         try:
             for row in reader:

@@ -31,7 +31,8 @@ def as_lines(text: str, names: Sequence[str], delimiter: str, origin: str, first
         irregular = pc.any(pc.is_in(firsts, pa.array(["", names[0]]))).as_py()
         if irregular or len(table) != count or text[0] == "\ufeff" or text[-1] != "\n":
             return None
-        pieces, specials = [], [special for special in '\\"' if special in text]
+        pieces: list[str | pa.ChunkedArray] = []
+        specials = [special for special in '\\"' if special in text]
         for name, cells in zip(names, table.columns, strict=True):
             for special in specials:
                 cells = pc.replace_substring(cells, special, "\\" + special)

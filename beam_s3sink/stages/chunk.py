@@ -11,7 +11,7 @@ from apache_beam.utils.timestamp import MIN_TIMESTAMP
 
 from ..chunking import Chunker
 from ..chunks import to_bytes
-from ..records import Batch
+from ..records import Batch, as_dict
 from ..storage.staging import Staging
 from .base import MANY_RECORDS, REJECTED, SinkFn, make_room_for_batches, report
 
@@ -55,16 +55,22 @@ class ChunkFn(SinkFn):
     def _add_records(self) -> list[Any]:
         batch, times = Batch(self._records), self._times
         self._records, self._times = [], []
-        self._chunker.add(batch, times)
+        self._add(batch, times)
         return self._outputs()
 
     def _add_many(self, element: Any) -> list[Any]:
         outputs = self._add_records()
         if isinstance(element, Batch):
-            self._chunker.add(element, [self._time()] * len(element) if self._timed else [])
+            self._add(element, [self._time()] * len(element) if self._timed else [])
         else:
             self._chunker.add_table(element, self._time())
         return outputs + self._outputs()
+
+    def _add(self, batch: Batch, times: list[float | None]) -> None:
+        if len(batch) and not vars(self).get("_seen_a_record"):
+            self._seen_a_record = True
+            self._template.warn_of_near_misses(as_dict(batch.records[0]))
+        self._chunker.add(batch, times)
 
     def _outputs(self) -> list[Any]:
         chunker = self._chunker

@@ -1,5 +1,6 @@
 """Rendering the prefix of each record."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -18,6 +19,7 @@ from .times import TimeReader
 Column = Callable[[Path], list[Any]]
 """Gives the value of one field in each record."""
 
+_LOG = logging.getLogger(__name__)
 _MOST_REMEMBERED = 50_000
 
 
@@ -81,6 +83,14 @@ class Prefix:
             else:
                 texts.append(self._show_values(column(slot)))
         return list(map(self._filled.__getitem__, zip(*texts, strict=True))), faults
+
+    def warn_of_near_misses(self, record: Any) -> None:
+        """Says so if the record lacks a field of the template, but has one that is spelled much like it."""
+        if type(record) is dict:
+            alike = {_letters(key): key for key in record if type(key) is str}
+            for wanted in {path[0] for path in self.paths} - record.keys():
+                if found := alike.get(_letters(wanted)):
+                    _LOG.warning("a record has %r but not %r, so its prefix shows %r", found, wanted, keys.UNKNOWN)
 
     def _show_values(self, values: list[Any]) -> list[str]:
         kinds = set(map(type, values))
@@ -163,6 +173,10 @@ def _clean(text: str) -> str | None:
 
 
 _CLEANED = _Memo(_clean)
+
+
+def _letters(key: str) -> str:
+    return re.sub(r"[\W_]", "", key).casefold()
 
 
 def _plain_or_none(value: Any) -> Any:

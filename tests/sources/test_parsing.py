@@ -126,6 +126,7 @@ def test_content_type_comes_before_the_extension():
         'id\tnote\n007\t"a,\nb"\n8\té\n',
         'Export of 9 March\n\nid,note\n007,"a,\nb"\n8,é\n',
         'Export,\n,\nid,note\n007,"a,\nb"\nid,note\n8,é\n',
+        'id, note\n007, "a,\nb"\n8, é\n',
         'sep=|\nid|note\n007|"a,\nb"\n8|é\n',
     ],
 )
