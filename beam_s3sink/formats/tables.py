@@ -36,6 +36,7 @@ from .base import BUFFER_BYTES, TOO_LARGE, Buffer, Format, Job
 _RECORDS, _TABLE = "records", "table"
 _Run = tuple[str, pa.Array]
 _RUN_BYTES = 4 * MIB
+_RUN_RECORDS = 2048  # each column has a fixed cost in each run, which wide records must share
 _MOST_CELLS = 2_000_000  # converted at once, so that wide and sparse records cannot swell without bound
 _ENCODERS = threading.Semaphore(min(os.cpu_count() or 1, 3))
 
@@ -109,14 +110,15 @@ def _open(data: bytes) -> tuple[str, pa.Array]:
 def _runs(chunks: Sequence[Chunk], load: Load) -> Iterator[_Run]:
     """Yields the chunks' arrays, with small neighbours of one type joined."""
     run: list[pa.Array] = []
-    run_origin, size = "", 0
+    run_origin, size, records = "", 0, 0
     for chunk, data in zip(chunks, load(chunks), strict=True):
         origin, array = _open(data)
-        if run and (size >= CHUNK_BYTES // 2 or origin != run_origin or array.type != run[0].type):
+        enough = size >= 2 * _RUN_BYTES or (size >= CHUNK_BYTES // 2 and records >= _RUN_RECORDS)
+        if run and (enough or origin != run_origin or array.type != run[0].type):
             yield run_origin, _joined(run)
-            run, size = [], 0
+            run, size, records = [], 0, 0
         run.append(array)
-        run_origin, size = origin, size + chunk.raw_size
+        run_origin, size, records = origin, size + chunk.raw_size, records + chunk.records
     yield run_origin, _joined(run)
 
 
