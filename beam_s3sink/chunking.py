@@ -37,6 +37,7 @@ class Chunker:
         self.chunks: list[tuple[str, Chunk]] = []
         self.rejected: list[Rejected] = []
         self.appetite = 64  # how many records to give `add` at a time
+        self._misses = 0
         self._buffer = format.buffer(self.counts)
         self._jobs: InFlight[tuple[list[tuple[str, Chunk]], Counter[str]]] = InFlight(_THREADS, BUFFER_BYTES)
 
@@ -44,8 +45,12 @@ class Chunker:
         """Takes in records, with the time that the prefix shows for each unless a field gives it."""
         for line in batch.unreadable:
             self._reject(line)
-        if isinstance(batch, Lines) and self._add_lines(batch, times):
-            return self._start_jobs(everything=False)
+        if isinstance(batch, Lines):
+            self._misses += 1
+            # Where the quick way keeps failing, it is tried less and less often.
+            if (self._misses.bit_count() == 1 or self._misses % 32 == 0) and self._add_lines(batch, times):
+                self._misses = 0
+                return self._start_jobs(everything=False)
         start = 0
         while start < len(batch.records):
             left, before = len(batch.records) - start, self._buffer.taken_in

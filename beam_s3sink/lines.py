@@ -13,7 +13,6 @@ from .records import Batch
 from .template.fields import Path, pluck
 
 DECODING_ERRORS = (msgspec.MsgspecError, ValueError, ArithmeticError, RecursionError)
-_ALL_BUT_OPENERS = bytes(set(range(256)) - set(b"{[\n"))
 
 
 def exact_number(text: str) -> float | Decimal:
@@ -25,7 +24,7 @@ def exact_number(text: str) -> float | Decimal:
     return value if math.isfinite(value) and exact in (Decimal(repr(value)), Decimal(f"{value:.17g}")) else exact
 
 
-_DECODER = msgspec.json.Decoder(float_hook=exact_number)
+_EVERYTHING: frozenset[Path] = frozenset({()})
 
 
 class Lines(Batch):
@@ -48,42 +47,41 @@ class Lines(Batch):
     @functools.cached_property
     def records(self) -> list[Any]:  # type: ignore[override]
         try:
-            return _DECODER.decode_lines(self.data)
+            return self._ask_for(_EVERYTHING)
         except DECODING_ERRORS:
             return list(map(_decoded_or_text, self.rows))
 
     def columns(self, paths: frozenset[Path]) -> Callable[[Path], list[Any]]:
         """Returns what gives each record's value at one of these paths."""
         try:
-            if paths != self._paths:
-                self._pick(paths)
+            return functools.partial(_column, self._ask_for(paths), paths)
         except DECODING_ERRORS:  # a path leads through something other than an object, or msgspec refuses its name
             return functools.partial(pluck, self.records)
-        Lines._likely_paths = paths
-        return self._column
 
-    def surely_within(self, max_nesting: int) -> bool:
-        """Whether no line has enough brackets to nest deeper."""
-        return max(map(len, self.data.translate(None, _ALL_BUT_OPENERS).split())) <= max_nesting + 1
+    def _ask_for(self, paths: frozenset[Path]) -> list[Any]:
+        if paths != self._paths:
+            self._pick(paths)
+        Lines._likely_paths = paths
+        return self._picked
 
     def _pick(self, paths: frozenset[Path]) -> None:
         self._picked, self._paths = list(map(_decoder_of(paths).decode, self.rows)), paths
-
-    def _column(self, path: Path) -> list[Any]:
-        values = self._picked
-        for depth, key in enumerate(path):
-            if path[:depth] in self._paths:  # picked whole
-                return pluck(values, path[depth:])
-            values = list(map(getattr, values, repeat(_name(key)), repeat(None)))
-        return values
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Lines, (self.rows, self.data, self.origin, self.lines)
 
 
+def _column(values: list[Any], paths: frozenset[Path], path: Path) -> list[Any]:
+    for depth, key in enumerate(path):
+        if path[:depth] in paths:  # picked whole
+            return pluck(values, path[depth:])
+        values = list(map(getattr, values, repeat(_name(key)), repeat(None)))
+    return values
+
+
 @functools.lru_cache(32)
 def _decoder_of(paths: frozenset[Path]) -> Any:
-    return msgspec.json.Decoder(_struct_of(paths), float_hook=exact_number)
+    return msgspec.json.Decoder(dict if paths == _EVERYTHING else _struct_of(paths), float_hook=exact_number)
 
 
 def _struct_of(paths: Collection[Path]) -> Any:
@@ -102,6 +100,6 @@ def _name(key: str) -> str:
 def _decoded_or_text(row: bytes) -> Any:
     """A number can be valid JSON and too large for Python. The sink then rejects its line."""
     try:
-        return _DECODER.decode(row)
+        return _decoder_of(_EVERYTHING).decode(row)
     except DECODING_ERRORS:
         return row.decode()

@@ -94,7 +94,7 @@ def plain_record(record: Any, max_nesting: int) -> dict[str, Any]:
     """Copies a record as plain values, or raises RecordError naming the field."""
     if type(record) is not dict:
         hint = '; use format="text" for lines' if isinstance(record, str | bytes) else ""
-        raise RecordError(f"a record must have named fields, but this is a {type(record).__name__}{hint}")
+        raise RecordError(f"a record must have named fields, but its type is {type(record).__name__}{hint}")
 
     def plain(value: Any, path: str, level: int) -> Any:
         try:

@@ -33,7 +33,11 @@ def main() -> None:
         print(f"BENCHMARK_SEED={data.SEED}")
         for title, cases in GRID.items():
             for case in cases:
-                if re.search("|".join(options.patterns), f"{title}: {case.name}"):
+                if not re.search("|".join(options.patterns), f"{title}: {case.name}"):
+                    continue
+                if case.ours.shape in data.SAMPLE_NAMES and not data.SAMPLES.exists():
+                    print(f"{case.name}: skipped; set BEAM_S3SINK_SAMPLES to the folder of the samples")
+                else:
                     ours = measure(case.ours)
                     results[case.name] = ours, measure(case.peer) if case.peer and not options.alone else None
                     print(report.row(case, *results[case.name]), ours.note, flush=True)

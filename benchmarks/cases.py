@@ -34,12 +34,13 @@ def beside(name: str, job: Job, peer: str, goal: float | None = 2, **changes: ob
 
 JSON = Job("writing.ours")
 PARQUET = JSON.but(format="parquet", compression="snappy")
-AVRO = JSON.but(format="avro", compression="deflate")
-SMALLER = JSON.but(records=1_000_000)
+AVRO = JSON.but(records=1_000_000, format="avro", compression="deflate")
+SMALLER = JSON.but(records=500_000)
 STATIC = SMALLER.but(prefix="logs")
 DAY = "dt=#{datetime:yyyy-MM-dd}"
 BY_EVENT = (("timestamp_field", "ts"),)
-ONE_GIB = (("size_mb", 1024),)
+ONE_GIB = STATIC.but(records=3_000_000, compression="", settings=(("size_mb", 1024),))
+STAGED, SMALL_GROUPS = (("staging_location", True),), (("row_group_mb", 16),)
 COMMAND, IN_YAML = JSON.but(run="commands.ours"), JSON.but(run="commands.ours_in_yaml", records=1_000_000)
 AS_PARQUET = {"format": "parquet", "compression": "snappy"}
 STREAM = JSON.but(engine="streaming", records=300_000)
@@ -66,19 +67,21 @@ GRID = {
         beside("Parquet, inferred", PARQUET, TO_PARQUET),
         beside("Parquet, given schema", PARQUET.but(settings=(("schema", True),)), TO_PARQUET),
         beside("Parquet from Arrow tables", PARQUET.but(run="writing.ours_from_arrow"), TO_PARQUET, 5),
-        beside("Avro, inferred", AVRO.but(records=1_000_000), TO_AVRO),
-        beside("Avro, given schema", AVRO.but(records=1_000_000, settings=(("schema", True),)), TO_AVRO),
+        beside("Avro, inferred", AVRO, TO_AVRO),
+        beside("Avro, given schema", AVRO.but(settings=(("schema", True),)), TO_AVRO),
     ],
     "Sizes and shapes": [
         *(
             beside(f"{name}, {records:,} records", job.but(records=records), peer, 2 if records > 10 else None)
             for name, job, peer in (("gzip JSON", JSON, TEXT), ("Parquet", PARQUET, TO_PARQUET))
-            for records in (10, 100_000, 5_000_000)
+            for records in (10, 100_000, 500_000, 5_000_000)
         ),
         *(beside(f"gzip JSON, {name} records", JSON.but(**shape), TEXT) for name, shape in SHAPES.items()),
         *(Case(f"Parquet, {name} records", PARQUET.but(**SHAPES[name])) for name in ("CloudTrail", "GitHub")),
         beside("Parquet, 1 MB records", PARQUET.but(**SHAPES["1 MB"]), TO_PARQUET),
-        Case("one 1 GiB object", STATIC.but(records=2_800_000, compression="", settings=ONE_GIB)),
+        Case("Parquet, 5,000,000 records, row_group_mb=16", PARQUET.but(records=5_000_000, settings=SMALL_GROUPS)),
+        Case("one 1 GiB object", ONE_GIB),
+        Case("one 1 GiB object, staged, on Flink", ONE_GIB.but(engine="flink", settings=ONE_GIB.settings + STAGED)),
     ],
     "Prefixes": [
         Case("by field", SMALLER, "static prefix", STATIC, 0.8),
@@ -88,7 +91,7 @@ GRID = {
         beside("1 prefix", STATIC, TEXT),
         beside("1,000 prefixes", JSON.but(records=200_000, prefixes=1000), FILES),
         Case("2,000 prefixes", JSON.but(records=100_000, prefixes=2000)),
-        Case("20,000 prefixes", SMALLER.but(prefixes=20_000)),
+        Case("20,000 prefixes", JSON.but(records=1_000_000, prefixes=20_000)),
         Case("20,000 prefixes, Parquet", PARQUET.but(records=1_000_000, prefixes=20_000)),
     ],
     "A store with 30 ms added to each request": [
@@ -104,6 +107,10 @@ GRID = {
     "The command and YAML": [
         beside("command, gzip JSON", COMMAND, FLINK_SQL, 3),
         beside("command, Parquet", COMMAND.but(**AS_PARQUET), DUCKDB, 0.33),
+        Case("command, CloudTrail records to gzip JSON", COMMAND.but(**SHAPES["CloudTrail"])),
+        beside(
+            "command, CloudTrail records to Parquet", COMMAND.but(**SHAPES["CloudTrail"], **AS_PARQUET), DUCKDB, 0.33
+        ),
         Case("command, 10 records", COMMAND.but(records=10)),
         Case("command, --help", Job("commands.usage", records=0)),
         beside("YAML, gzip JSON", IN_YAML, YAML),
@@ -134,7 +141,3 @@ GRID = {
         Case("SignalFx, ten times the records", SIGNALFX.but(records=5_000_000)),
     ],
 }
-GRID["Sizes and shapes"] += [
-    Case("gzip JSON, 500,000 records", JSON.but(records=500_000)),
-    Case("Parquet, 500,000 records", PARQUET.but(records=500_000)),
-]

@@ -16,6 +16,7 @@ from tests.support import tools
 
 SEED = int(os.environ.setdefault("BENCHMARK_SEED", str(random.randrange(10**6))))
 SAMPLES = Path(os.environ.get("BEAM_S3SINK_SAMPLES", tools.ROOT.parent / "shared" / "data"))
+SAMPLE_NAMES = ("cloudtrail_events", "github_webhooks")
 SHARE = 10_000
 """Records that one input element stands for."""
 

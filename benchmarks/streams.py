@@ -1,8 +1,8 @@
 """Endless input: a paced local stream, and what the barrier costs on Flink."""
 
+import contextlib
 import gzip
 import json
-import os
 import statistics
 import subprocess
 import tempfile
@@ -65,10 +65,8 @@ def paced(job: Job, place: Place) -> Result:
 def _size(folder: str) -> int:
     size = 0
     for path in Path(folder).glob("*/*"):
-        try:
-            size += os.path.getsize(path)
-        except FileNotFoundError:
-            continue
+        with contextlib.suppress(FileNotFoundError):
+            size += path.stat().st_size
     return size
 
 

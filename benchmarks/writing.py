@@ -22,6 +22,7 @@ from apache_beam.runners.portability.flink_runner import FlinkRunner
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from beam_s3sink import WriteToS3
+from tests.support import servers
 
 from . import data
 from .jobs import Job, Place, Result
@@ -53,6 +54,8 @@ def sink(job: Job, place: Place) -> WriteToS3:
     settings = {"format": job.format, "compression": job.compression, **dict(job.settings)}
     if settings.get("schema"):
         settings["schema"] = data.avro_schema()
+    if settings.get("staging_location"):
+        settings["staging_location"] = f"s3://{servers.Bucket(place.endpoint).name}/staged"
     return WriteToS3(place.bucket, job.prefix, **settings)
 
 

@@ -141,6 +141,13 @@ def test_follow_a_log_that_grows_and_rotates(lines, out):
     assert process.returncode == 0
 
 
+@pytest.mark.parametrize("line", ['{"a":1,"b":0,"a":2}', '{"o":{"a long key":1, "a long key" :2}}'])
+def test_a_repeated_key_keeps_its_last_value_so_that_engines_read_the_object(lines, out, line):
+    lines.write_text(line + "\n")
+    assert command("write", lines, out).returncode == 0
+    assert query(f"FROM read_json('{out}/*')") == [json.loads(line)]
+
+
 def test_text_goes_out_as_it_came(lines, out):
     lines.write_text('{"a": 1.0}\nnot JSON\n')
     assert command("write", lines, out, "--format=text").returncode == 0

@@ -19,7 +19,7 @@ from beam_s3sink.columns.schemas import read_schema
 from beam_s3sink.records import Batch
 from beam_s3sink.sources.json import JsonReader
 
-from .support.running import files, json_lines, query, write
+from .support.running import files, query, write
 from .support.typed import assert_all_survived, rows
 
 TEXTS = ["", "a", "é☃𝄞", "two\nlines", '"quoted"\\', "{[", ",\n,", "null", "7", "\x00"]
@@ -156,7 +156,13 @@ def test_avro_rows_are_the_bytes_that_fastavro_writes(seed):
     assert encode_rows(array[7:], kind).to_pylist() == expected[7:]
 
 
+def _pairs(path):
+    """Shows a repeated key, which a dict would hide."""
+    return [json.loads(line, object_pairs_hook=list) for line in path.read_bytes().splitlines()]
+
+
 ODD_JSON = [
+    *('1,"n":6', '{"a long key":1, "a long key" :2}', '{"":1,"b":"\\":","":2}'),
     *("1", "-0", "1.0", "1e2", "0.1234567890123456789012", "9007199254740993", "9223372036854775808", "1e999"),
     *('"2024-03-09"', r'"\u00e9\n"', r'"\udc00"', "true", "null", "{}", "[]", "[null]", '{"new":1}', "[[[[[1]]]]]"),
 ]
@@ -178,13 +184,13 @@ def test_lines_that_never_become_dicts_give_what_their_records_give(tmp_path, mo
     def written(folder, batches):
         limits = {"max_nesting": 4, "allow_dropping_events": True}
         outcome = write(batches, folder, "#{u.t}", format=format, **limits)
-        read = (lambda path: pq.read_table(path).to_pylist()) if format == "parquet" else lambda p: json_lines(files(p))
+        read = (lambda path: pq.read_table(path).to_pylist()) if format == "parquet" else _pairs
         found = {each.key.rpartition("/")[0]: read(folder / each.key) for each in outcome.objects}
         return repr(sorted(found.items())), [each.reason for each in outcome.rejected]
 
     quick, add_lines = [], Chunker._add_lines
     monkeypatch.setattr(Chunker, "_add_lines", lambda *given: quick.append(add_lines(*given)) or quick[-1])
     batches = list(JsonReader(iter(blocks), "in", None, Counter()))
-    plain = [Batch(batch.records, batch.origin, batch.lines) for batch in batches]
+    plain = [Batch(batch.records, batch.origin, batch.lines, batch.unreadable) for batch in batches]
     assert written(tmp_path / "quick", batches) == written(tmp_path / "plain", plain)
     assert any(quick)

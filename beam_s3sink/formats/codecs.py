@@ -12,7 +12,7 @@ from ..chunks import Chunk
 
 ZSTD_LEVEL = 3
 _QUICK_LEVEL, _SURE_LEVEL = 5, 7
-_SAMPLE_BYTES = 48 * 1024
+_SAMPLE_BYTES = 32 * 1024
 
 _per_thread = threading.local()
 

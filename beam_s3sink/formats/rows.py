@@ -19,6 +19,7 @@ from ..template.fields import Path
 from ..template.prefix import Column
 from . import codecs
 from .base import BUFFER_BYTES, TOO_LARGE, Buffer, Format, Job
+from .unchanged import may_stay_unchanged
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -132,7 +133,9 @@ class _RowBuffer(Buffer):
         return frozenset() if self._format.rows_are_json else None
 
     def add_lines(self, lines: Lines, column: Column, prefixes: list[str]) -> bool:
-        return lines.surely_within(self._format.settings.max_nesting) and not self._add(lines.rows, {}, prefixes)
+        return may_stay_unchanged(lines.data, self._format.settings.max_nesting) and not self._add(
+            lines.rows, {}, prefixes
+        )
 
     def jobs(self, everything: bool) -> Iterator[Job]:
         groups, self._ready = self._ready, []
