@@ -59,13 +59,15 @@ class Lines(Batch):
             return functools.partial(pluck, self.records)
 
     def _ask_for(self, paths: frozenset[Path]) -> list[Any]:
-        if paths != self._paths:
-            self._pick(paths)
+        known, picked = self._picked  # read as one, since two sinks may share this batch in their threads
+        picked = picked if paths == known else self._pick(paths)
         Lines._likely_paths = paths
-        return self._picked
+        return picked
 
-    def _pick(self, paths: frozenset[Path]) -> None:
-        self._picked, self._paths = list(map(_decoder_of(paths).decode, self.rows)), paths
+    def _pick(self, paths: frozenset[Path]) -> list[Any]:
+        picked = list(map(_decoder_of(paths).decode, self.rows))
+        self._picked: tuple[frozenset[Path], list[Any]] = paths, picked
+        return picked
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Lines, (self.rows, self.data, self.origin, self.lines)

@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import gzip
+import json
 import os
 import random
 import re
@@ -24,7 +25,7 @@ import pytest
 from apache_beam.testing.util import assert_that, equal_to
 from apache_beam.transforms import window
 
-from beam_s3sink import RecordError, WriteToS3
+from beam_s3sink import ReadFromFiles, RecordError, WriteToS3
 from beam_s3sink.records import Batch
 
 from .conftest import sample
@@ -280,6 +281,18 @@ def test_the_spool_is_private_and_empty_after_a_run(tmp_path, monkeypatch, engin
     write(records, tmp_path / "out", "#{t}", engine, format=format, max_records=250)
     [spool] = Path(tmp_path).glob("beam-s3sink-*")
     assert spool.stat().st_mode & 0o777 == 0o700 and files(spool) == {}
+
+
+@pytest.mark.parametrize("engine", ["fn", "bundle"])
+def test_two_sinks_share_the_lines_of_a_file(tmp_path, engine):
+    records = [{"id": n, "a": f"a{n % 2}", "b": {"c": f"c{n % 3}"}, "pad": "x" * 100} for n in range(20_000)]
+    (tmp_path / "in.json").write_text("".join(json.dumps(record) + "\n" for record in records))
+    with pipeline(engine) as job:
+        lines = job | ReadFromFiles(str(tmp_path / "in.json"), batched=True)
+        lines | "A" >> WriteToS3(f"file://{tmp_path}", "#{a}")
+        lines | "C" >> WriteToS3(f"file://{tmp_path}", "#{b.c}", format="parquet")
+    assert json_lines(files(tmp_path / "a1")) == records[1::2]
+    assert query(f"FROM '{tmp_path}/c2/*.parquet'") == records[2::3]
 
 
 def test_workers_in_other_processes(tmp_path):

@@ -1,7 +1,6 @@
 """Gathering encoded records into batches by count, bytes and time, and sending those in threads."""
 
 import bisect
-import dataclasses
 import itertools
 import math
 from collections import Counter
@@ -35,7 +34,7 @@ class Batcher:
 
     def add(self, items: list[Any], origin: Batch, positions: Sequence[int], arrived: float) -> list[Rejected]:
         if not self._sender.allow_dropping_events:  # a refusal then needs only the record's place
-            origin = dataclasses.replace(origin, records=[])
+            origin = Batch([], origin.origin, origin.lines)
         ends = [0, *itertools.accumulate(self._sender.sizes(items))]
         refused, start = [], 0
         while start < len(items):
