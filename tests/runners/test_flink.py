@@ -100,7 +100,7 @@ def test_twenty_restarts_at_random_moments(flink, bucket, monkeypatch):
         def failing(*arguments, **keywords):
             for after in (False, True):
                 answer = original(*arguments, **keywords) if after else None
-                if len(restarts) < 20 and time.monotonic() > last[0] and chance.random() < 0.1:
+                if len(restarts) < 20 and time.monotonic() > last[0] and chance.random() < 0.2:
                     restarts.append(original.__name__)
                     last[0] = time.monotonic() + chance.uniform(2, 6)
                     raise RuntimeError("injected fault")
@@ -112,12 +112,12 @@ def test_twenty_restarts_at_random_moments(flink, bucket, monkeypatch):
         monkeypatch.setattr(kind, name, unreliable(getattr(kind, name)))
     pipeline = flink.pipeline()
     sink = WriteToS3(bucket.name, "t=#{tenant}", compression="gzip", max_records=70, rollover_secs=1)
-    pipeline | Numbers(turns=300, each=100) | sink
+    pipeline | Numbers(turns=400, each=100) | sink
     with flink.running(pipeline):
-        wait_for(lambda: len(restarts) == 20, 600, "twenty faults")
-        wait_until_landed(flink, bucket, 30_000)
+        wait_for(lambda: len(restarts) == 20, 300, "twenty faults")
+        wait_until_landed(flink, bucket, 40_000)
         assert flink.checkpoints()["counts"]["restored"] >= 20
-    assert landed(bucket) == list(range(30_000))
+    assert landed(bucket) == list(range(40_000))
 
 
 def test_parquet_closes_once_for_each_checkpoint(flink, bucket):
