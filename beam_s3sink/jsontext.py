@@ -1,6 +1,7 @@
 """Records to strict JSON, many at a time."""
 
 import base64
+import io
 import math
 import re
 from collections import Counter
@@ -17,6 +18,7 @@ from .records import Faults, plain_record, sift, simplify
 _OPTIONS = orjson.OPT_PASSTHROUGH_DATETIME | orjson.OPT_PASSTHROUGH_DATACLASS
 _BREAK = orjson.Fragment(b"\n")
 _ORJSON_LEVELS = 254  # it refuses anything deeper
+_NULL = re.compile(b"null")  # quicker than `in`
 _PACKED_NON_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0\xf8]\0{6}")
 
 
@@ -90,21 +92,18 @@ def _buried(values: list[Any], levels: int) -> list[Any]:
 
 def _encode_together(records: list[Any], max_nesting: int, counts: Counter[str]) -> list[bytes] | None:
     """Encodes all records in one call, or returns None if any of them needs a closer look."""
-    spaced = [_BREAK] * (2 * len(records) - 1)  # orjson writes a line break nowhere else
-    spaced[::2] = records
+    spaced = [_BREAK] * (2 * len(records) + 1)  # orjson writes a line break nowhere else
+    spaced[1::2] = records
     levels = max_nesting + 1  # the record is one too
     try:
         data = orjson.dumps(_buried(spaced, levels), _substitute, _OPTIONS)
         # orjson writes NaN as null without a word. In MessagePack it can be seen.
-        packed = msgspec.msgpack.encode(records, enc_hook=simplify) if b"null" in data else b""
+        packed = msgspec.msgpack.encode(records, enc_hook=simplify) if _NULL.search(data) else b""
     except (TypeError, ValueError, OverflowError):
         return None
     if lost := len(_PACKED_NON_FINITE.findall(packed)):
         counts["non_finite_numbers"] += lost
-    lines = data.split(b",\n,")
-    lines[0] = lines[0][_ORJSON_LEVELS - levels :]
-    lines[-1] = lines[-1][: levels - _ORJSON_LEVELS]
-    return lines
+    return [line[1:-2] for line in io.BytesIO(data).readlines()[1:-1]]  # each has commas around it
 
 
 def _substitute(value: Any) -> Any:

@@ -14,7 +14,8 @@ class InFlight(Generic[Result]):
 
     def __init__(self, threads: int, max_weight: float = math.inf) -> None:
         self._pool = ThreadPoolExecutor(threads, "beam-s3sink")
-        self._most, self._max_weight = 2 * threads, max_weight
+        # Work comes in bursts, as when many prefixes fill together. Where weight caps it, a burst may queue.
+        self._most, self._max_weight = threads * (2 if max_weight == math.inf else 16), max_weight
         self._running: deque[tuple[Future[Result], float]] = deque()
         self._weight = 0.0
 

@@ -39,10 +39,11 @@ class ChunkFn(SinkFn):
     def process(self, element: Any) -> Any:
         if type(element) is not dict and isinstance(element, MANY_RECORDS):
             return self._add_many(element)
-        self._records.append(element)
+        records = self._records
+        records.append(element)
         if self._timed:
             self._times.append(self._time())
-        return self._add_records() if len(self._records) >= self._appetite else None
+        return self._add_records() if len(records) >= self._appetite else None
 
     def finish_bundle(self) -> Any:
         outputs = self._add_records()
