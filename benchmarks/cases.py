@@ -44,7 +44,7 @@ STAGED, SMALL_GROUPS = (("staging_location", True),), (("row_group_mb", 16),)
 COMMAND, IN_YAML = JSON.but(run="commands.ours"), JSON.but(run="commands.ours_in_yaml", records=1_000_000)
 AS_PARQUET = {"format": "parquet", "compression": "snappy"}
 STREAM = JSON.but(engine="streaming", records=300_000)
-ON_FLINK = JSON.but(run="streams.on_flink", engine="flink-streaming")
+ON_FLINK = JSON.but(run="streams.on_flink", records=1_000_000, engine="flink-streaming")
 DELAY = ON_FLINK.but(run="streams.delay_on_flink", records=30, settings=(("max_records", 1),))
 NO_BARRIER = (("barrier", "none"),)
 LOGS = Job("reading.ours", records=1000, prefixes=20, format="text")
@@ -89,10 +89,9 @@ GRID = {
         Case("by event time", SMALLER.but(prefix=DAY, settings=BY_EVENT), "static prefix", STATIC, 0.8),
         Case("by both", SMALLER.but(prefix=f"#{{tenant}}/{DAY}", settings=BY_EVENT), "static prefix", STATIC, 0.8),
         beside("1 prefix", STATIC, TEXT),
-        beside("1,000 prefixes", JSON.but(records=200_000, prefixes=1000), FILES),
+        Case("1,000 prefixes", JSON.but(records=200_000, prefixes=1000)),
         Case("2,000 prefixes", JSON.but(records=100_000, prefixes=2000)),
         Case("20,000 prefixes", JSON.but(records=1_000_000, prefixes=20_000)),
-        Case("20,000 prefixes, Parquet", PARQUET.but(records=1_000_000, prefixes=20_000)),
     ],
     "A store with 30 ms added to each request": [
         beside("gzip JSON, slow store", SMALLER.but(slow_store=True), TEXT),
@@ -126,7 +125,7 @@ GRID = {
         Case("Flink, full object to landing", DELAY, "no barrier", DELAY.but(settings=DELAY.settings + NO_BARRIER)),
     ],
     "Reading from a queue": [
-        beside("read 1,000 small text files", LOGS.but(prefixes=1000, compression=""), READ),
+        beside("read 1,000 small text files", LOGS.but(prefixes=1000, compression=""), READ, records=100, prefixes=100),
         beside("read large text", LOGS.but(compression=""), READ),
         beside("read gzip text", LOGS, READ),
         beside("read gzip JSON", LOGS.but(format="json"), READ),

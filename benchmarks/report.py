@@ -15,7 +15,7 @@ _TIMES = "\N{MULTIPLICATION SIGN}"
 def row(case: Case, ours: Result, peer: Result | None) -> str:
     cells = [case.name, _speed(case.ours, ours), f"{ours.peak_mib:.0f}" if ours.peak_mib else ""]
     if case.peer and peer:
-        ratio = peer.seconds / ours.seconds
+        ratio = case.ours.records / ours.seconds / (case.peer.records / peer.seconds)
         goal = f"{case.goal}{_TIMES}" + " **missed**" * (ratio < case.goal) if case.goal else ""
         comparable = ours.stored_bytes and peer.stored_bytes and case.ours.records > 100
         size = f"{ours.stored_bytes / peer.stored_bytes:.0%}" if comparable else ""
