@@ -30,7 +30,7 @@ class Chunk(msgspec.Struct, frozen=True, omit_defaults=True):
     size: int
     data: bytes | Staged
     final: bool = False  # whether the data goes into the object as it is
-    crc: int = 0  # of the raw bytes, for gzip's trailer
+    crc: int = 0  # of the raw bytes, for gzip's trailer; or of a table's data in a spool
     columns: tuple[str, ...] = ()  # the CSV header that its rows follow
 
 

@@ -238,7 +238,7 @@ class OpenTable(OpenObject):
             chunk = waiting.pop()
             if ends := self._cuts(chunk):
                 self.spent.append(chunk)
-                waiting += reversed(self._format.cut(next(self._staging.load([chunk])), ends))
+                waiting += reversed(self._format.packer.cut(chunk, self._staging.load, ends))
                 continue
             if not self._staging.location and summary.records and summary.held_size + chunk.size > MAX_HELD_BYTES:
                 self._seal("size")

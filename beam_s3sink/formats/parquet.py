@@ -38,8 +38,8 @@ class _File:
 class Parquet(TableFormat):
     extension, content_type = ".parquet", "application/vnd.apache.parquet"
 
-    def __init__(self, settings: Settings) -> None:
-        super().__init__(settings)
+    def __init__(self, settings: Settings, spooled: bool) -> None:
+        super().__init__(settings, spooled)
         if self.given:
             check_for_parquet(self.given)
 

@@ -28,7 +28,7 @@ class SinkFn(beam.DoFn):
 
     @cached_property
     def format(self) -> Format:
-        return create_format(self.settings)
+        return create_format(self.settings, self.staging.private)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "format" and name[0] != "_"}

@@ -33,7 +33,7 @@ class _Memo(dict[Any, Any]):
         value = self._function(key)
         if len(self) >= _MOST_REMEMBERED:
             self.clear()
-        if type(key) is not str or len(key) <= keys.MAX_SEGMENT_BYTES:
+        if not isinstance(key, str | tuple) or len(str(key)) <= keys.MAX_PREFIX_BYTES:
             self[key] = value
         return value
 
@@ -57,9 +57,8 @@ class Prefix:
         self.shows_time = bool(steps)
         # Times within one step render alike. Since 1980 every zone is whole quarter hours from UTC.
         self.step_secs = min([*steps, 86400 if zone is UTC else 900])
-        self._escaped = _Memo(keys.escape_value)
         self._shown = _Memo(self._show_step)
-        self._filled = _Memo(lambda values: keys.fill(self._layout, values))
+        self._filled = _Memo(self._fill)
         self._check(text)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -81,8 +80,9 @@ class Prefix:
                 texts.append([row[patterns] for row in shown])
                 patterns += 1
             else:
-                texts.append(self._show_values(column(slot)))
-        return list(map(self._filled.__getitem__, zip(*texts, strict=True))), faults
+                values = column(slot)
+                texts.append(values if set(map(type, values)) == {str} else list(map(_value_text, values)))
+        return list(map(self._filled.__getitem__, zip(*texts, strict=True) if texts[1:] else texts[0])), faults
 
     def warn_of_near_misses(self, record: Any) -> None:
         """Says so if the record lacks a field of the template, but has one that is spelled much like it."""
@@ -92,11 +92,11 @@ class Prefix:
                 if found := alike.get(_letters(wanted)):
                     _LOG.warning("a record has %r but not %r, so its prefix shows %r", found, wanted, keys.UNKNOWN)
 
-    def _show_values(self, values: list[Any]) -> list[str]:
-        kinds = set(map(type, values))
-        if kinds != {str}:
-            values = list(map(_value_text, values))
-        return list(map(self._escaped.__getitem__, values))
+    def _fill(self, texts: str | tuple[str, ...]) -> str | None:
+        """The prefix for these texts of the placeholders. A lone one comes bare, which is quicker to look up."""
+        slots = zip(self.slots, [texts] if isinstance(texts, str) else texts, strict=True)
+        escaped = (text if isinstance(slot, TimePattern) else keys.escape_value(text) for slot, text in slots)
+        return keys.fill(self._layout, tuple(escaped))
 
     def _show_times(
         self, column: Column, times: list[float | None], counts: Counter[str]
