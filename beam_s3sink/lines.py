@@ -33,9 +33,12 @@ class Lines(Batch):
     # Checking a line costs nearly as much as picking fields from it. So the check picks those last asked for.
     _likely_paths: ClassVar[frozenset[Path]] = frozenset()
 
-    def __init__(self, rows: list[bytes], data: bytes, origin: str, lines: Sequence[int]) -> None:
-        """`data` is the rows with their line ends. Raises one of DECODING_ERRORS unless every row is such a line."""
-        self.rows, self.data, self.origin, self.lines = rows, data, origin, lines
+    def __init__(self, rows: list[bytes], origin: str, lines: Sequence[int]) -> None:
+        self.rows, self.origin, self.lines = rows, origin, lines
+        self._picked: tuple[frozenset[Path] | None, list[Any]] = None, []
+
+    def check(self) -> None:
+        """Raises one of DECODING_ERRORS unless every row is such a line."""
         try:
             self._pick(self._likely_paths)
         except msgspec.ValidationError:
@@ -43,6 +46,11 @@ class Lines(Batch):
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @functools.cached_property
+    def data(self) -> bytes:
+        """The rows with their line ends."""
+        return b"\n".join([*self.rows, b""])
 
     @functools.cached_property
     def records(self) -> list[Any]:  # type: ignore[override]
@@ -66,11 +74,11 @@ class Lines(Batch):
 
     def _pick(self, paths: frozenset[Path]) -> list[Any]:
         picked = list(map(_decoder_of(paths).decode, self.rows))
-        self._picked: tuple[frozenset[Path], list[Any]] = paths, picked
+        self._picked = paths, picked
         return picked
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Lines, (self.rows, self.data, self.origin, self.lines)
+        return Lines, (self.rows, self.origin, self.lines)
 
 
 def _column(values: list[Any], paths: frozenset[Path], path: Path) -> list[Any]:

@@ -1,5 +1,6 @@
 """Running work in threads while its results keep their order and its memory stays capped."""
 
+import contextlib
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -48,12 +49,37 @@ class InFlight(Generic[Result]):
             raise
 
 
-def ordered_map(work: Callable[[Any], Result], items: Iterable[Any], threads: int) -> Iterator[Result]:
-    """Like `map`, a few items ahead of the reader."""
-    running: InFlight[Result] = InFlight(threads)
+@contextlib.contextmanager
+def ahead(items: Iterator[Result], most: int) -> Iterator[Iterator[Result]]:
+    """The same items, made in a thread while earlier ones are used. On leaving, that thread has let go of them."""
+    end: Any = object()
+    pool = ThreadPoolExecutor(1, "beam-s3sink")
+
+    def made() -> Iterator[Result]:
+        coming = deque(pool.submit(next, items, end) for _ in range(most))
+        while (item := coming.popleft().result()) is not end:
+            coming.append(pool.submit(next, items, end))
+            yield item
+
     try:
-        for item in items:
+        yield made()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def ordered_map(work: Callable[[Any], Result], items: Iterable[Any], threads: int) -> Iterator[Result]:
+    """Like `map`, a few items ahead of the reader. If the items fail, the results so far come first."""
+    running: InFlight[Result] = InFlight(threads)
+    items = iter(items)
+    try:
+        while True:
+            try:
+                item = next(items)
+            except Exception as error:
+                yield from running.finish()
+                if isinstance(error, StopIteration):
+                    return
+                raise
             yield from running.submit(work, item)
-        yield from running.finish()
     finally:
         running.close()

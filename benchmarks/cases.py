@@ -130,7 +130,7 @@ GRID = {
         beside("read gzip text", LOGS, READ),
         beside("read gzip JSON", LOGS.but(format="json"), READ),
         beside("read gzip CSV", LOGS.but(format="csv"), READ),
-        beside("read gzip CSV, quotes in each row", LOGS.but(format="csv", shape="quoted", records=400), READ),
+        beside("read gzip CSV, quotes in each row", LOGS.but(format="csv", shape="quoted"), READ),
         Case("read one 2 GB gzip", LOGS.but(records=2000, prefixes=1)),
     ],
     "Forwarding": [

@@ -62,7 +62,9 @@ class JsonReader:
             numbers: Any = range(first, first + count)
             if not all(rows):
                 numbers, rows = list(compress(numbers, rows)), list(filter(None, rows))
-            batch = Lines(rows, data, self._origin, numbers)
+            batch = Lines(rows, self._origin, numbers)
+            batch.data = data
+            batch.check()
         except DECODING_ERRORS:
             return None
         self._at, self._counted_to, self._line = end, end, first + count

@@ -17,12 +17,12 @@ _POLL_SECS, _GRACE_SECS = 0.1, 1.0
 
 
 def open_stdin(stop: threading.Event) -> Opened:
-    return Opened("standard input", io.BufferedReader(_Pipe(0, stop), BLOCK_BYTES), "application/json")
+    return Opened("standard input", io.BufferedReader(_Pipe(0, stop), BLOCK_BYTES), "application/json", live=True)
 
 
 def open_followed(path: str, stop: threading.Event) -> Opened:
     try:
-        return Opened(path, io.BufferedReader(_Followed(path, stop), BLOCK_BYTES))
+        return Opened(path, io.BufferedReader(_Followed(path, stop), BLOCK_BYTES), live=True)
     except OSError as error:
         raise SourceError(f"{path}: {error.strerror}") from None
 

@@ -15,7 +15,7 @@ from ..storage.connection import S3Connection
 from . import BLOCK_BYTES
 from .parse import Opened
 
-_HEAD_BYTES = 2 * MIB
+_HEAD_BYTES, _FETCH_BYTES = 2 * MIB, 4 * MIB
 
 
 class ObjectName(NamedTuple):
@@ -95,7 +95,7 @@ class _ObjectStream(io.RawIOBase):
         self._body: Any = None
         self._position = 0
         self.answer: dict[str, Any] = {}
-        self._head = io.BytesIO(self._read(_HEAD_BYTES))
+        self._fetched = io.BytesIO(self._read(_HEAD_BYTES))
         # The rest may be wanted much later, and S3 drops idle connections.
         self._hang_up()
 
@@ -103,11 +103,10 @@ class _ObjectStream(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        if count := self._head.readinto(buffer):
-            return count
-        data = self._read(len(buffer)) if self._position < self.answer["ContentLength"] else b""
-        buffer[: len(data)] = data
-        return len(data)
+        if not (count := self._fetched.readinto(buffer)) and self._position < self.answer["ContentLength"]:
+            self._fetched = io.BytesIO(self._read(_FETCH_BYTES))
+            count = self._fetched.readinto(buffer)
+        return count
 
     def close(self) -> None:
         self._hang_up()

@@ -1,11 +1,12 @@
 """From one file or object to batches of records."""
 
+import contextlib
 import dataclasses
 import json
 import logging
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import repeat
 from typing import Any
@@ -46,6 +47,7 @@ class Opened:
     stream: Any  # buffered bytes
     content_type: str = ""
     facts: dict[str, Any] = dataclasses.field(default_factory=dict)  # for the envelope
+    live: bool = False  # a read may wait for ever, so none is made before it is needed
 
 
 def read_batches(opened: Opened, settings: ReadSettings, counts: Counter[str]) -> Iterator[Batch]:
@@ -57,9 +59,10 @@ def read_batches(opened: Opened, settings: ReadSettings, counts: Counter[str]) -
                 origin = f"{opened.name} ({member})" if member else opened.name
                 filetype = _filetype(opened, member, stream.peek(4)[:4], settings)
                 without_array = counts["documents_without_array"]
-                for batch in _parse(stream, origin, filetype, settings, counts):
-                    if len(batch) or batch.unreadable:
-                        yield _dress(batch, opened, filetype, settings)
+                with contextlib.closing(_parse(stream, origin, filetype, settings, opened.live, counts)) as batches:
+                    for batch in batches:
+                        if len(batch) or batch.unreadable:
+                            yield _dress(batch, opened, filetype, settings)
                 if counts["documents_without_array"] > without_array:
                     _LOG.warning("%s: a JSON document has no array under %r", origin, settings.json_field)
     except SourceError as error:
@@ -85,15 +88,21 @@ def _filetype(opened: Opened, member: str, head: bytes, settings: ReadSettings) 
     return declared or _BY_EXTENSION.get(extension, "text")
 
 
-def _parse(stream: Any, origin: str, filetype: str, settings: ReadSettings, counts: Counter[str]) -> Iterator[Batch]:
+def _parse(
+    stream: Any, origin: str, filetype: str, settings: ReadSettings, live: bool, counts: Counter[str]
+) -> Generator[Batch, None, None]:
     if filetype in ("parquet", "avro"):
         from .typed import read_avro, read_parquet
 
-        return read_avro(stream, origin) if filetype == "avro" else read_parquet(stream, origin, counts)
-    blocks = text_blocks(stream, settings.encoding)
-    if filetype == "json":
-        return iter(JsonReader(blocks, origin, settings.json_field, counts))
-    return read_csv(blocks, origin, settings.input_delimiter) if filetype == "csv" else read_text(blocks, origin)
+        yield from read_avro(stream, origin) if filetype == "avro" else read_parquet(stream, origin, counts)
+        return
+    with contextlib.closing(text_blocks(stream, settings.encoding, live)) as blocks:
+        if filetype == "json":
+            yield from JsonReader(blocks, origin, settings.json_field, counts)
+        elif filetype == "csv":
+            yield from read_csv(blocks, origin, settings.input_delimiter)
+        else:
+            yield from read_text(blocks, origin)
 
 
 def _dress(batch: Batch, opened: Opened, filetype: str, settings: ReadSettings) -> Batch:

@@ -1,32 +1,39 @@
 """From bytes to text, and from text to lines."""
 
 import codecs
+import contextlib
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 from ..errors import SourceError
 from ..policy import MIB
 from ..records import Batch
 from ..results import Rejected
+from ..threads import ahead
 from . import BLOCK_BYTES, MAX_RECORD_CHARS
 
 NOT_UTF8 = "the text is not UTF-8; give its encoding, such as cp1252"
 TOO_LONG = f"is over the limit of {MAX_RECORD_CHARS // MIB} MiB"
 
+_READ_BYTES = 4 * MIB  # in shorter calls, a thread that decompresses would mostly wait for the GIL
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
-def text_blocks(stream: Any, encoding: str) -> Iterator[str]:
+def text_blocks(stream: Any, encoding: str, live: bool) -> Generator[str, None, None]:
     """Yields text as it arrives. Bytes that are not UTF-8 are marked, so that only their line is lost."""
     utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
     if utf8 and b"\0" in (head := stream.peek(64)[:64]):
         wide = head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         raise SourceError("the text is UTF-16; give the encoding utf-16" if wide else "it is not UTF-8 text")
     decoder = codecs.getincrementaldecoder("utf-8-sig" if utf8 else encoding)("surrogateescape" if utf8 else "strict")
+    reads = iter(functools.partial(stream.read1, _READ_BYTES), b"")
     try:
-        while data := stream.read1(BLOCK_BYTES):
-            yield decoder.decode(data)
+        with contextlib.nullcontext(reads) if live else ahead(reads, 3) as arriving:
+            for data in map(memoryview, arriving):
+                for start in range(0, len(data), BLOCK_BYTES):
+                    yield decoder.decode(bytes(data[start : start + BLOCK_BYTES]))
         yield decoder.decode(b"", final=True)
     except UnicodeError as error:
         raise SourceError(f"the text is not {encoding}: {getattr(error, 'reason', error)}") from None

@@ -138,8 +138,9 @@ def test_csv_as_spreadsheets_save_it(text):
 def test_the_quick_way_through_csv_gives_what_the_usual_one_does(monkeypatch, seed):
     chance = random.Random(seed)
     gap, end = chance.choice(",;\t|"), chance.choice(["\n", "\r\n"])
-    usual = ["007", "é", "NULL", " x ", "a\\b", f'"a{gap}b"', '"say ""x"""']
+    usual = ["007", "é", "NULL", " x ", "a\\b", f'"a{gap}b"', '"say ""x"""', '""""', '"\\"']
     odd = ["", '""', '"two\nlines"', 'a"b', '"a"b', "\x01", "\r", "\n", gap, "a", "\ufeffx", "\udcff", "\xa0"]
+    odd += ['"', '"""', ' "a"', '"a" ', '"a""', '"\r"', '"a"', "\t", "\x85"]
 
     def row():
         return gap.join(chance.choice(odd if chance.random() < 0.02 else usual) for _ in range(3)) + end
