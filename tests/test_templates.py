@@ -1,3 +1,4 @@
+import random
 from collections import Counter
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -9,6 +10,7 @@ import pytest
 from beam_s3sink import ConfigError
 from beam_s3sink.template.fields import pluck
 from beam_s3sink.template.prefix import Prefix, call_prefix
+from beam_s3sink.template.times import TimeReader
 
 from .support.running import files, query, write
 
@@ -171,3 +173,16 @@ def test_letters_in_other_placeholders_make_a_pattern_right():
 
 def test_a_prefix_function_cannot_leave_its_place():
     assert call_prefix(lambda record: record, "/a//../b=1\n/") == "a/%2E%2E/b=1%0A"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_quick_way_through_times_gives_what_the_usual_one_does(seed):
+    chance, reader = random.Random(seed), TimeReader()
+    parts = [
+        ["2025-03-01", "1969-12-31", "2024-02-29", "2023-02-29", "0000-01-01", "0001-01-01", "9999-12-31", "20250301"],
+        ["T", " "],
+        ["00", "23:59", "12:34:56", "23:59:60", "24:00:00", "23:59:59.9", "01:02:03.999999", "01:02:03.999999999"],
+        ["Z", "+00:00", "-05:30", "+0545", "-11", "+23:59", "+24:00", ""],
+    ]
+    for text in ("".join(map(chance.choice, parts)) for _ in range(100)):
+        assert reader.read_all([text, text]) == [reader.read(text)] * 2, text

@@ -38,9 +38,13 @@ class RefusedError(Exception):
 class Line(requests.Session):
     """A connection with its own cookies and id, which carries one batch at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, url: str | None, verify: bool | str) -> None:
         super().__init__()
         self.id = str(uuid.uuid4())
+        # Proxies and the CA bundle come from the environment once. Left to itself, requests reads them for each
+        # request, and also a .netrc file, which would replace the token.
+        found = self.merge_environment_settings(url, {}, None, verify, None)
+        self.proxies, self.verify, self.trust_env = found["proxies"], found["verify"], False
 
 
 # Runners set up a DoFn far more often than a connection is needed, so these belong to the process.
@@ -124,15 +128,9 @@ class HttpSender(Sender):
         if packed:
             body, headers["Content-Encoding"] = gzip_ng.compress(body, 2), "gzip"
         try:
-            answer = line.post(
-                f"{self.url}{path}",
-                body,
-                headers=headers,
-                auth=lambda request: request,  # or a .netrc file would replace the token
-                timeout=self.timeout_secs,
-                verify=self.verify,
-                allow_redirects=False,  # the token goes to one address only
-            )
+            # No redirects: the token goes to one address only.
+            request = requests.Request("POST", f"{self.url}{path}", headers, data=body, cookies=line.cookies)
+            answer = line.send(request.prepare(), timeout=self.timeout_secs, allow_redirects=False)
         except OSError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
                 raise StoreError(f"the certificate of {self.url} is not trusted; give its CA in verify") from None
@@ -158,7 +156,7 @@ class HttpSender(Sender):
         try:
             line = idle.pop()
         except IndexError:
-            line = Line()
+            line = Line(self.url, self.verify)
         try:
             yield line
         finally:

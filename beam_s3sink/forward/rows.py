@@ -1,10 +1,15 @@
 """Per-record arguments, worked out for many records at a time."""
 
+import contextlib
 import functools
+import io
 from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
+
+import msgspec
+import numpy as np
 
 from ..errors import RecordError
 from ..jsontext import as_text, encode_records
@@ -16,7 +21,7 @@ from ..template.patterns import TimePattern
 from ..template.times import TimeReader
 
 _MAX_NESTING = 64
-_TIMES = TimeReader()
+_TIMES, _ENCODER = TimeReader(), msgspec.json.Encoder()
 _parts = functools.cache(parse_template)
 
 
@@ -52,7 +57,8 @@ class Rows:
 
     def texts(self, name: str, argument: Any) -> list[Any]:
         """The values as text, or None where there is none."""
-        return self._texts(name, self.get(name, argument))
+        values = self.get(name, argument)
+        return values if type(argument) is str and is_constant(argument) else self._texts(name, values)
 
     def data(self, name: str, argument: Any) -> list[Any]:
         """The values as bytes: text in UTF-8, and all else as JSON. With no argument, the records themselves."""
@@ -84,11 +90,9 @@ class Rows:
         if kinds == {type(None)} or (kinds == {int} and min(values) >= 10**11 and max(values) < 10**13):
             return values
         if kinds == {str}:
-            try:
-                times = zip(_TIMES.read_all(values), values, strict=True)
-                return [read(value) if at is None else round(at * 1e6) // 1000 for at, value in times]
-            except RecordError:
-                pass
+            with contextlib.suppress(RecordError):
+                if np.isfinite(times := np.array(_TIMES.read_all(values), float)).all():
+                    return list((np.rint(times * 1e6).astype(np.int64) // 1000).tolist())
         return self.convert(name, read, values)
 
     def require(self, values: list[Any], fault: str) -> None:
@@ -99,6 +103,13 @@ class Rows:
 
     def json(self, objects: list[dict[str, Any]]) -> list[bytes]:
         return self._note("", *encode_records(objects, _MAX_NESTING, self.counts), b"")
+
+    def structs(self, structs: list[Any]) -> list[bytes]:
+        """A line of JSON for each of these msgspec structs, which are quicker than dicts. Check their values first."""
+        try:
+            return io.BytesIO(_ENCODER.encode_lines(structs)).readlines()
+        except UnicodeEncodeError:
+            return self.json(msgspec.to_builtins(structs))
 
     def _texts(self, name: str, values: list[Any]) -> list[Any]:
         kinds = set(map(type, values))

@@ -1,6 +1,7 @@
 """SignalFx data points."""
 
 import dataclasses
+import functools
 import math
 import re
 from collections import defaultdict
@@ -9,18 +10,20 @@ from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
+import msgspec
+
 from ..errors import ConfigError, RecordError, StoreError
 from ..options import option
 from ..policy import MIB, Policy
 from ..records import as_dict
 from .http import HttpSender, Line, RefusedError
-from .rows import Rows, is_constant, put, text_of
+from .rows import Rows, is_constant, text_of
 from .stage import Forward
 
 _TYPES = {"GAUGE": b"gauge", "COUNTER": b"counter", "CUMULATIVE_COUNTER": b"cumulative_counter"}
 # SignalFx can drop a point beyond these limits and still answer 200, so they are checked here.
 _MOST_DIMENSIONS, _LONGEST_TEXT = 36, 256
-_DIMENSION = re.compile(r"[A-Za-z].{0,127}")
+_DIMENSION = re.compile(r'[A-Za-z][^"\\\x00-\x1f]{0,127}')
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,18 +59,17 @@ class SignalFx(HttpSender):
 
     def encode(self, rows: Rows) -> list[Any]:
         names = rows.texts("metric_name", self.metric_name)
-        if not all(names) or max(map(len, names)) > _LONGEST_TEXT:
+        if not all(names) or _any_too_long(names):
             rows.convert("metric_name", _name, names)
         values = rows.get("metric_value", self.metric_value)
-        if not (set(map(type, values)) <= {int, float} and all(-(2**63) <= value < 2**63 for value in values)):
+        if not (set(map(type, values)) <= {int, float} and _are_small(values)):
             values = rows.convert("metric_value", _number, values)
-        points = [{"metric": name, "value": value} for name, value in zip(names, values, strict=True)]
-        put(points, "timestamp", rows.millis("metric_timestamp", self.metric_timestamp, required=True))
-        put(points, "dimensions", self._dimensions(rows))
+        times = rows.millis("metric_timestamp", self.metric_timestamp, required=True)
+        points = rows.structs(list(map(_Point, names, values, times, self._dimensions(rows))))
         kinds = list(map(_TYPES.get, texts := rows.texts("metric_type", self.metric_type)))
         if not all(kinds):
             rows.convert("metric_type", _type, texts)
-        return list(zip(kinds, rows.json(points), strict=True))
+        return list(zip(kinds, points, strict=True))
 
     def sizes(self, items: list[Any]) -> list[int]:
         return [len(point) + 1 for _, point in items]
@@ -90,13 +92,41 @@ class SignalFx(HttpSender):
         name = "metric_dimensions"
         if not isinstance(self.metric_dimensions, Mapping):
             return rows.convert(name, _dimensions, rows.get(name, self.metric_dimensions))
-        found: list[dict[str, Any]] = [{} for _ in rows.records]
+        columns = []
         for key, argument in self.metric_dimensions.items():
             texts = rows.texts(name, argument)
-            put(found, key, texts)
-            if max(map(len, filter(None, texts)), default=0) > _LONGEST_TEXT:
-                rows.convert(name, _dimensions, found)
-        return found
+            if _any_too_long(texts):
+                rows.convert(name, _dimensions, [{key: text} for text in texts])
+            columns.append(texts if all(texts) else [text or None for text in texts])
+        if not columns:
+            return [None] * len(rows.records)
+        return list(map(_dimensions_type(*self.metric_dimensions), *columns))
+
+
+class _Point(msgspec.Struct, omit_defaults=True, gc=False):
+    metric: str
+    value: int | float
+    timestamp: int | None = None
+    dimensions: Any = None
+
+
+@functools.cache
+def _dimensions_type(*keys: str) -> Any:
+    names = {f"key{place}": key for place, key in enumerate(keys)}
+    fields = [(name, Any, None) for name in names]
+    return msgspec.defstruct("Dimensions", fields, rename=names, omit_defaults=True, gc=False)
+
+
+def _any_too_long(texts: list[Any]) -> bool:
+    return max(map(len, filter(None, texts)), default=0) > _LONGEST_TEXT
+
+
+def _are_small(numbers: list[Any]) -> bool:
+    """Whether all are sure to be finite and within 64 bits."""
+    try:
+        return math.hypot(*numbers) < 2**62
+    except OverflowError:
+        return False
 
 
 def _name(name: Any) -> None:
@@ -128,10 +158,11 @@ def _dimensions(value: Any) -> dict[str, str] | None:
         raise RecordError(f"a point may have {_MOST_DIMENSIONS} dimensions at most")
     for key, text in found.items():
         if type(key) is not str or not _DIMENSION.fullmatch(key):
-            raise RecordError(f"the name {str(key)[:130]!r} must start with a letter and have at most 128 characters")
+            rule = "start with a letter and have at most 128 characters, with no quote or backslash"
+            raise RecordError(f"the name {str(key)[:130]!r} must {rule}")
         if len(text) > _LONGEST_TEXT:
             raise RecordError(f"the value of {key!r} has over {_LONGEST_TEXT} characters")
-    return found
+    return found or None
 
 
 class WriteToSignalFx(Forward):

@@ -24,7 +24,7 @@ from .batching import Batcher
 from .destination import Destination, Sender
 from .rows import Rows
 
-_RECORDS_A_CALL = 256  # enough to spread the cost of each call, and few enough to stay in the CPU's cache
+_RECORDS_A_CALL = 500  # enough to spread the cost of each call, and few enough to stay in the CPU's cache
 
 
 class ForwardResult(NamedTuple):
@@ -111,8 +111,11 @@ class SendFn(EncodeFn):
         self._due = math.inf
 
     def process(self, element: Any) -> Any:
-        now = monotonic()
-        if not self._records:
+        now, waiting = monotonic(), self._records
+        if type(element) is dict and 0 < len(waiting) < _RECORDS_A_CALL - 1 and now < self._due:
+            waiting.append(element)  # the usual case, which a second call would slow
+            return None
+        if not waiting:
             self._arrived = now
             self._due = min(self._batcher.deadline, now + self.settings.batch_millis / 1000)
         outputs = EncodeFn.process(self, element)

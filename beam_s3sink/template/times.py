@@ -1,5 +1,6 @@
 """Reading the time in a record's field."""
 
+import contextlib
 import re
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -26,13 +27,8 @@ class TimeReader:
 
     def read_all(self, values: list[Any]) -> list[float | None]:
         """Reads many values. Raises RecordError if any is ambiguous."""
-        if not self._directives:
-            try:
-                moments = list(map(datetime.fromisoformat, values))
-                if all(map(datetime.tzinfo.__get__, moments)):
-                    return list(map(datetime.timestamp, moments))
-            except (TypeError, ValueError):
-                pass
+        if not self._directives and set(map(type, values)) == {str} and (seconds := _read_iso(values)):
+            return seconds
         return list(map(self.read, values))
 
     def read(self, value: Any) -> float | None:
@@ -65,6 +61,21 @@ class TimeReader:
             return _seconds(datetime.fromisoformat(text.removesuffix(" UTC")))
         except ValueError:
             return None if self._directives or not 6 <= len(text) <= 100 else _read_spelled(text)
+
+
+def _read_iso(texts: list[str]) -> list[float | None] | None:
+    """The quick way, if all are ISO 8601 with an offset. A property test holds it to `read`."""
+    import pyarrow as pa
+
+    with contextlib.suppress(ValueError):
+        micros = pa.array(texts, pa.string()).cast(pa.timestamp("us", "UTC")).view(pa.int64()).to_numpy()
+        if abs(micros).max() < 2**53:  # exact as floats
+            return list((micros / 1e6).tolist())
+    with contextlib.suppress(ValueError):  # Arrow refuses nanoseconds
+        moments = list(map(datetime.fromisoformat, texts))
+        if all(map(datetime.tzinfo.__get__, moments)):
+            return list(map(datetime.timestamp, moments))
+    return None
 
 
 def _seconds(moment: datetime) -> float:
