@@ -4,6 +4,8 @@
 class S3SinkError(Exception):
     """Base of every error raised on purpose."""
 
+    passing = False  # whether the same work may succeed later
+
 
 class ConfigError(S3SinkError, ValueError):
     """A setting is wrong: fix the call."""
@@ -17,5 +19,17 @@ class StoreError(S3SinkError):
     """A destination refused a request or stayed out of reach."""
 
 
+class BusyError(StoreError):
+    """The same request may pass later."""
+
+    passing = True
+
+
 class SourceError(S3SinkError):
     """An input cannot be read."""
+
+
+class UnreachableError(SourceError):
+    """An input could not be reached. Trying again may help."""
+
+    passing = True

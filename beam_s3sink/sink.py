@@ -18,6 +18,7 @@ from .stages import local
 from .stages.barrier import behind_barrier, choose_barrier
 from .stages.base import REJECTED, in_global_window
 from .stages.chunk import ChunkFn, StampedChunkFn
+from .stages.halt import Halt
 from .stages.roll import RollFn, RollGroupFn
 from .stages.runners import Runner
 from .stages.write import WriteFn
@@ -62,13 +63,14 @@ class WriteToS3(beam.PTransform):
                 f"size_mb above {MAX_HELD_BYTES // MIB} needs a staging_location on {runner.name}, "
                 "since the runner's state cannot hold such an object"
             )
-        result = _write(in_global_window(records), settings, runner, "")
+        halt = Halt.of(records.pipeline, runner)
+        result = _write(in_global_window(records), settings, runner, halt, "")
         runner.set_safe_defaults(records.pipeline)
         if runner.checkpoint_secs:
-            check_bucket(settings, own_credentials=False)  # or Flink would restart the job again and again
+            check_bucket(settings, own_credentials=False)
         if settings.rejected_prefix:
             kept = result.rejected | "Describe rejected" >> beam.Map(rejects.as_record)
-            _write(kept, settings.for_rejected(), runner, " rejected")
+            _write(kept, settings.for_rejected(), runner, halt, " rejected")
         return result
 
     def default_type_hints(self) -> Any:
@@ -84,22 +86,22 @@ class WriteToS3(beam.PTransform):
         }
 
 
-def _write(records: beam.PCollection, settings: Settings, runner: Runner, of: str) -> WriteResult:
+def _write(records: beam.PCollection, settings: Settings, runner: Runner, halt: Halt, of: str) -> WriteResult:
     barrier = choose_barrier(settings.barrier, runner)
     staging = Staging.choose(settings, runner.local)
     if runner.engine == "direct":
         local.install()
     holds_watermark = runner.streaming and runner.engine not in ("direct", "fn")
     chunk_fn = StampedChunkFn if holds_watermark or settings.use_element_timestamp else ChunkFn
-    chunk = beam.ParDo(chunk_fn(staging, holds_watermark)).with_output_types(tuple[str, bytes])
+    chunk = beam.ParDo(chunk_fn(staging, halt, holds_watermark)).with_output_types(tuple[str, bytes])
     chunked = records | f"Chunk{of}" >> chunk.with_outputs(REJECTED, main="chunks")
     if runner.streaming:
-        roll = beam.ParDo(RollFn(staging, runner.checkpoint_secs, rearms=runner.engine != "fn"))
+        roll = beam.ParDo(RollFn(staging, halt, runner.checkpoint_secs, rearms=runner.engine != "fn"))
         sealed = chunked.chunks | f"Roll{of}" >> roll.with_output_types(bytes)
     else:
         grouped = chunked.chunks | f"Group{of}" >> beam.GroupByKey()
-        sealed = grouped | f"Roll{of}" >> beam.ParDo(RollGroupFn(staging)).with_output_types(bytes)
-    write = WriteFn(staging, "rejected_" if of else "")
+        sealed = grouped | f"Roll{of}" >> beam.ParDo(RollGroupFn(staging, halt)).with_output_types(bytes)
+    write = WriteFn(staging, halt, "rejected_" if of else "")
     objects = behind_barrier(sealed, barrier, runner, f"Write{of}", write, needed=True)
     objects.element_type = WrittenObject
     return WriteResult(objects, chunked[REJECTED])

@@ -8,11 +8,11 @@ from urllib.parse import urlencode
 
 import requests
 
-from ..errors import ConfigError, StoreError
+from ..errors import BusyError, ConfigError, StoreError
 from ..options import option
 from ..policy import MIB, Policy
 from .events import EventMapping
-from .http import BusyError, HttpSender, Line, RefusedError
+from .http import HttpSender, Line, RefusedError
 from .rows import Rows, is_constant
 from .stage import Forward
 

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self
 import requests
 from zlib_ng import gzip_ng
 
-from ..errors import ConfigError, StoreError
+from ..errors import BusyError, ConfigError, StoreError
 from ..options import option
 from ..retry import retry
 from ..stages.runners import Runner
@@ -21,10 +21,6 @@ from .destination import Refusals, Sender
 
 _URL = re.compile(r"https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[^\s?#]*)?")
 _TOKEN = re.compile(r"[!-~]+")
-
-
-class BusyError(StoreError):
-    """The same request may pass later."""
 
 
 class RefusedError(Exception):
@@ -38,7 +34,7 @@ class RefusedError(Exception):
 class Line(requests.Session):
     """A connection with its own cookies and id, which carries one batch at a time."""
 
-    def __init__(self, url: str | None, verify: bool | str) -> None:
+    def __init__(self, url: str, verify: bool | str) -> None:
         super().__init__()
         self.id = str(uuid.uuid4())
         # Proxies and the CA bundle come from the environment once. Left to itself, requests reads them for each
@@ -156,7 +152,7 @@ class HttpSender(Sender):
         try:
             line = idle.pop()
         except IndexError:
-            line = Line(self.url, self.verify)
+            line = Line(str(self.url), self.verify)
         try:
             yield line
         finally:

@@ -3,18 +3,16 @@
 import dataclasses
 import hashlib
 import re
-from collections.abc import Mapping
 from typing import Any, Self
 
-from ..errors import ConfigError, RecordError, StoreError
-from ..options import create, option
+from ..errors import BusyError, ConfigError, RecordError
+from ..options import option
 from ..policy import MIB, Policy
 from ..retry import retry
 from ..stages.runners import Runner
 from ..storage import aws
 from ..storage.connection import S3Connection
 from .destination import Refusals, Sender
-from .http import BusyError
 from .rows import Rows, is_constant
 from .stage import Forward
 
@@ -32,8 +30,7 @@ class Kinesis(Sender):
     connection: S3Connection = option("Where Kinesis is and who calls it.", S3Connection())
 
     def __post_init__(self) -> None:
-        if isinstance(self.connection, Mapping):
-            object.__setattr__(self, "connection", create(S3Connection, self.connection))
+        object.__setattr__(self, "connection", S3Connection.of(self.connection))
         super().__post_init__()
         self._read_size("batch_size", _MOST_BYTES)
         self._read_size("max_record_size", _MOST_BYTES)
@@ -74,7 +71,7 @@ class Kinesis(Sender):
         try:
             retry(put_the_rest, is_passing, self.connection.retries, f"write to Kinesis stream {self.stream}")
         except aws.AWS_ERRORS as error:
-            raise StoreError(f"cannot write to Kinesis stream {self.stream}: {aws.explain(error)}") from None
+            raise aws.failure(f"cannot write to Kinesis stream {self.stream}", error) from None
         return iter(())
 
     def _entry(self, pair: tuple[bytes | None, str | None]) -> dict[str, Any]:

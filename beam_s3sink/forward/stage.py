@@ -19,6 +19,7 @@ from ..records import Batch, without
 from ..results import Rejected
 from ..stages import local
 from ..stages.base import MANY_RECORDS, REJECTED, in_global_window, make_room_for_batches, report
+from ..stages.halt import Halt, halting
 from ..stages.runners import Runner
 from .batching import Batcher
 from .destination import Destination, Sender
@@ -38,11 +39,11 @@ class EncodeFn(beam.DoFn):
 
     delivers_in_bundle = True
 
-    def __init__(self, settings: Any) -> None:
-        self.settings = settings
+    def __init__(self, settings: Any, halt: Halt) -> None:
+        self.settings, self.halt = settings, halt
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"settings": self.settings}
+        return {"settings": self.settings, "halt": self.halt}
 
     def setup(self) -> None:
         make_room_for_batches()
@@ -75,6 +76,7 @@ class EncodeFn(beam.DoFn):
         records, self._records = self._records, []
         self._add(Batch(records))
 
+    @halting
     def _add(self, batch: Batch) -> None:
         self._reject(batch.unreadable)
         for start in range(0, len(batch.records), _RECORDS_A_CALL):
@@ -103,6 +105,7 @@ class SendFn(EncodeFn):
 
     settings: Sender
 
+    @halting
     def start_bundle(self) -> None:
         self.teardown()
         super().start_bundle()
@@ -121,10 +124,9 @@ class SendFn(EncodeFn):
         outputs = EncodeFn.process(self, element)
         if now < self._due:
             return outputs
-        self._add_waiting()
-        self._reject(self._batcher.flush())
-        return (outputs or []) + self._drain()
+        return (outputs or []) + self._flush()
 
+    @halting
     def finish_bundle(self) -> Any:
         self._add_waiting()
         self._reject(self._batcher.finish())
@@ -136,6 +138,12 @@ class SendFn(EncodeFn):
 
     def deliver(self, items: list[Any], origin: Batch, positions: Sequence[int]) -> None:
         self._reject(self._batcher.add(items, origin, positions, self._arrived))
+
+    @halting
+    def _flush(self) -> list[Any]:
+        self._add_waiting()
+        self._reject(self._batcher.flush())
+        return self._drain()
 
 
 class _DiscardFn(EncodeFn):
@@ -158,7 +166,10 @@ class Forward(beam.PTransform):
         if runner.engine == "direct":
             local.install()
         records = in_global_window(records)
-        outputs = records | "Forward" >> beam.ParDo(self._fn(settings)).with_outputs(REJECTED, main="items")
+        if runner.keeps_cancelled_state:
+            runner.set_safe_defaults(records.pipeline)
+        fn = self._fn(settings, Halt.of(records.pipeline, runner))
+        outputs = records | "Forward" >> beam.ParDo(fn).with_outputs(REJECTED, main="items")
         self.hand_on(outputs.items)
         return ForwardResult(outputs[REJECTED])
 

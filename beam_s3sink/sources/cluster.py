@@ -11,6 +11,7 @@ from apache_beam.transforms.window import TimestampedValue
 from apache_beam.utils.timestamp import Timestamp
 
 from ..stages.base import report
+from ..stages.halt import Halt, halting
 from ..stages.pausing import FINISHING, Pauses, current, pause, pauses_cut_short
 from .reader import QueueReader, QueueSource, Receipt
 from .sqs import Message, Queue
@@ -24,9 +25,10 @@ _TURN_SECS, _TURNS_BETWEEN_PAUSES = 2, 4
 class ReadQueueFn(beam.DoFn):
     """Reads for a moment, then hands control back so that the runner can checkpoint."""
 
-    def __init__(self, source: QueueSource, checkpoint_secs: float | None) -> None:
-        self._source, self._checkpoint_secs = source, checkpoint_secs
+    def __init__(self, source: QueueSource, checkpoint_secs: float | None, halt: Halt) -> None:
+        self._source, self._checkpoint_secs, self.halt = source, checkpoint_secs, halt
 
+    @halting
     def setup(self) -> None:
         self._reader = QueueReader(self._source)
 
@@ -44,7 +46,7 @@ class ReadQueueFn(beam.DoFn):
         taken: list[Message] = []
 
         def messages() -> Iterator[Message]:
-            while time.monotonic() < ends and (received := reader.receive(0 if taken else 1)):
+            while time.monotonic() < ends and (received := self._receive(0 if taken else 1)):
                 taken.extend(received)
                 yield from received
 
@@ -65,10 +67,14 @@ class ReadQueueFn(beam.DoFn):
     def teardown(self) -> None:
         self._reader.queue.close()
 
+    @halting
+    def _receive(self, wait_secs: int) -> list[Message]:
+        return self._reader.receive(wait_secs)
+
 
 class DeleteFn(beam.DoFn):
-    def __init__(self, source: QueueSource) -> None:
-        self._source = source
+    def __init__(self, source: QueueSource, halt: Halt) -> None:
+        self._source, self.halt = source, halt
 
     def start_bundle(self) -> None:
         self._receipts: list[str] = []
@@ -76,6 +82,7 @@ class DeleteFn(beam.DoFn):
     def process(self, receipt: bytes) -> None:
         self._receipts.append(receipt.decode())
 
+    @halting
     def finish_bundle(self) -> None:
         if self._receipts:
             deleted = Queue(self._source.url, self._source.connection).delete(self._receipts)

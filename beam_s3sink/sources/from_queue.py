@@ -2,19 +2,18 @@
 
 import contextlib
 import dataclasses
-import functools
 import threading
 import uuid
-from collections.abc import Callable
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.runners.runner import PipelineState
 
 from ..errors import ConfigError
 from ..options import create
 from ..settings import BARRIERS
+from ..stages.after_run import after_run
 from ..stages.barrier import behind_barrier, choose_barrier
+from ..stages.halt import Halt
 from ..stages.runners import Runner
 from ..storage.connection import S3Connection
 from .bounded import Backlog
@@ -84,7 +83,7 @@ class ReadFromS3Queue(beam.PTransform):
             batches = self._as_local_stream(begin, source)
         elif source.until_empty:
             backlog = Backlog(source, self._id)
-            _after_run(begin.pipeline, backlog.finish)
+            after_run(begin.pipeline, backlog.finish)
             batches = backlog.read(begin, 1 if runner.engine in ("direct", "fn") else 8 * self._workers)
         elif runner.local:
             raise ConfigError(f"{runner.name} cannot run an endless source; use DirectRunner, or until_empty")
@@ -104,10 +103,11 @@ class ReadFromS3Queue(beam.PTransform):
             raise ConfigError("--shutdown_sources_after_idle_ms would end ReadFromS3Queue; leave it out")
         barrier = choose_barrier(self._barrier, runner)
         runner.set_safe_defaults(begin.pipeline)
-        read = beam.ParDo(ReadQueueFn(source, runner.checkpoint_secs)).with_outputs(RECEIPTS, main="batches")
+        halt = Halt.of(begin.pipeline, runner)
+        read = beam.ParDo(ReadQueueFn(source, runner.checkpoint_secs, halt)).with_outputs(RECEIPTS, main="batches")
         outputs = begin | "Workers" >> beam.Create(range(self._workers)) | "Read" >> read
         outputs[RECEIPTS].element_type = bytes
-        behind_barrier(outputs[RECEIPTS], barrier, runner, "Delete", DeleteFn(source), needed=False)
+        behind_barrier(outputs[RECEIPTS], barrier, runner, "Delete", DeleteFn(source, halt), needed=False)
         return outputs.batches
 
     def _as_local_stream(self, begin: Any, source: QueueSource) -> Any:
@@ -123,26 +123,5 @@ class ReadFromS3Queue(beam.PTransform):
                         raise feed.error
                     reader.raise_failures()
 
-        _after_run(begin.pipeline, finish)
+        after_run(begin.pipeline, finish)
         return begin | "Read" >> ReadFeed(feed)
-
-
-def _after_run(pipeline: Any, finish: Callable[[Any], None]) -> None:
-    """Calls `finish` with the result of a successful run, or with None. Beam has no hook for that."""
-    run, pending = pipeline.run, [finish]
-
-    def watched(call: Callable[..., Any], result: Any, *arguments: Any, **keywords: Any) -> Any:
-        try:
-            answer = call(*arguments, **keywords)
-        except BaseException:
-            while pending:
-                pending.pop()(None)
-            raise
-        if result is None:
-            result = answer
-            result.wait_until_finish = functools.partial(watched, result.wait_until_finish, result)
-        if pending and PipelineState.is_terminal(state := result.state):
-            pending.pop()(result if state == PipelineState.DONE else None)
-        return answer
-
-    pipeline.run = functools.partial(watched, run, None)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from ..errors import SourceError
+from ..errors import SourceError, UnreachableError
 from ..policy import MIB
 from ..settings import split_target
 from ..storage import aws
@@ -30,10 +30,6 @@ class ObjectName(NamedTuple):
 
 class VanishedError(SourceError):
     """The object is not there, and trying again will not help."""
-
-
-class UnreachableError(SourceError):
-    """The store could not be reached. Trying again may help."""
 
 
 def open_object(name: ObjectName, connection: S3Connection, account: str = "") -> Opened:

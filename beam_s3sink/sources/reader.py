@@ -12,7 +12,7 @@ from ..records import Batch
 from ..storage.connection import S3Connection
 from ..threads import ordered_map
 from .notifications import announced
-from .objects import ObjectName, UnreachableError, VanishedError, open_object
+from .objects import ObjectName, VanishedError, open_object
 from .parse import Opened, read_batches
 from .settings import ReadSettings
 from .sqs import Message, Queue
@@ -125,7 +125,7 @@ class QueueReader:
     def _conclude(self, message: Message, errors: list[SourceError]) -> Iterator[Receipt]:
         if all(isinstance(error, VanishedError) for error in errors):
             yield Receipt(message.receipt)
-        elif any(isinstance(error, UnreachableError) for error in errors) and not self.source.until_empty:
+        elif any(error.passing for error in errors) and not self.source.until_empty:
             self.queue.hold([message.receipt], 0)
         else:
             # Reading it again would only repeat its good records. The queue's redrive policy may take it.

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from ..errors import ConfigError, SourceError
+from ..errors import ConfigError, SourceError, UnreachableError
 from ..retry import retry
 from ..storage import aws
 from ..storage.connection import S3Connection
@@ -116,7 +116,7 @@ class Queue:
                     operation,
                 )
             except _SomeFailedError as error:
-                raise SourceError(f"{self.url}: {operation} keeps failing with {error}") from None
+                raise UnreachableError(f"{self.url}: {operation} keeps failing with {error}") from None
         return refused
 
     def _call(self, operation: str, **arguments: Any) -> Any:
@@ -125,4 +125,5 @@ class Queue:
         try:
             return aws.call(lambda: method(QueueUrl=self.url, **arguments), connection, f"reach {self.url}")
         except aws.AWS_ERRORS as error:
-            raise SourceError(f"{self.url}: {aws.explain(error)}") from None
+            kind = UnreachableError if aws.is_passing(error) else SourceError
+            raise kind(f"{self.url}: {aws.explain(error)}") from None

@@ -31,9 +31,9 @@ def text_blocks(stream: Any, encoding: str, live: bool) -> Generator[str, None, 
     reads = iter(functools.partial(stream.read1, _READ_BYTES), b"")
     try:
         with contextlib.nullcontext(reads) if live else ahead(reads, 3) as arriving:
-            for data in map(memoryview, arriving):
+            for data in arriving:
                 for start in range(0, len(data), BLOCK_BYTES):
-                    yield decoder.decode(bytes(data[start : start + BLOCK_BYTES]))
+                    yield decoder.decode(data[start : start + BLOCK_BYTES])
         yield decoder.decode(b"", final=True)
     except UnicodeError as error:
         raise SourceError(f"the text is not {encoding}: {getattr(error, 'reason', error)}") from None

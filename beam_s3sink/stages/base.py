@@ -14,6 +14,7 @@ from ..formats import create_format
 from ..formats.base import Format
 from ..records import Batch
 from ..storage.staging import Staging
+from .halt import Halt
 
 METRICS_NAMESPACE = "beam_s3sink"
 REJECTED = "rejected"
@@ -23,8 +24,8 @@ MANY_RECORDS = (Batch, pa.Table, pa.RecordBatch)
 class SinkFn(beam.DoFn):
     """A stage of the sink. It starts each bundle afresh, so a failed bundle leaves nothing behind."""
 
-    def __init__(self, staging: Staging) -> None:
-        self.settings, self.staging = staging.settings, staging
+    def __init__(self, staging: Staging, halt: Halt) -> None:
+        self.settings, self.staging, self.halt = staging.settings, staging, halt
 
     @cached_property
     def format(self) -> Format:

@@ -14,13 +14,14 @@ from ..chunks import to_bytes
 from ..records import Batch, as_dict
 from ..storage.staging import Staging
 from .base import MANY_RECORDS, REJECTED, SinkFn, make_room_for_batches, report
+from .halt import Halt, halting
 
 
 class ChunkFn(SinkFn):
     """Emits `(shard/prefix, chunk)` pairs."""
 
-    def __init__(self, staging: Staging, holds_watermark: bool) -> None:
-        super().__init__(staging)
+    def __init__(self, staging: Staging, halt: Halt, holds_watermark: bool) -> None:
+        super().__init__(staging, halt)
         self.holds_watermark = holds_watermark
 
     def setup(self) -> None:
@@ -45,6 +46,7 @@ class ChunkFn(SinkFn):
             self._times.append(self._time())
         return self._add_records() if len(records) >= self._appetite else None
 
+    @halting
     def finish_bundle(self) -> Any:
         outputs = self._add_records()
         self._chunker.finish()
@@ -53,12 +55,14 @@ class ChunkFn(SinkFn):
     def _time(self) -> float | None:
         return self._timestamp.micros / 1e6 if self.settings.use_element_timestamp else time.time()
 
+    @halting
     def _add_records(self) -> list[Any]:
         batch, times = Batch(self._records), self._times
         self._records, self._times = [], []
         self._add(batch, times)
         return self._outputs()
 
+    @halting
     def _add_many(self, element: Any) -> list[Any]:
         outputs = self._add_records()
         if isinstance(element, Batch):

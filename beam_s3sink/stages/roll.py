@@ -19,6 +19,7 @@ from ..rolling import Bag, OpenObject, open_object
 from ..storage.staging import Staging
 from ..threads import InFlight
 from .base import SinkFn
+from .halt import Halt, halting
 
 _SUMMARY = ReadModifyWriteStateSpec("summary", BytesCoder())
 _KEPT = BagStateSpec("kept", BytesCoder())
@@ -28,8 +29,8 @@ _END = TimerSpec("end", TimeDomain.WATERMARK)
 
 
 class _Rolling(SinkFn):
-    def __init__(self, staging: Staging, checkpoint_secs: float | None = None) -> None:
-        super().__init__(staging)
+    def __init__(self, staging: Staging, halt: Halt, checkpoint_secs: float | None = None) -> None:
+        super().__init__(staging, halt)
         self.checkpoint_secs = checkpoint_secs
         self.policy = self.settings.policy(checkpoint_secs)
 
@@ -109,10 +110,11 @@ class RollFn(_Rolling):
 
     clock = staticmethod(time.time)
 
-    def __init__(self, staging: Staging, checkpoint_secs: float | None, rearms: bool) -> None:
-        super().__init__(staging, checkpoint_secs)
+    def __init__(self, staging: Staging, halt: Halt, checkpoint_secs: float | None, rearms: bool) -> None:
+        super().__init__(staging, halt, checkpoint_secs)
         self.rearms = rearms  # FnApiRunner crashes on a timer that a timer set
 
+    @halting
     def process(
         self,
         element: Any,
@@ -142,6 +144,7 @@ class RollFn(_Rolling):
         return self._harvest(rolling)
 
     @on_timer(_DEADLINE)
+    @halting
     def on_deadline(
         self,
         key: Any = beam.DoFn.KeyParam,
@@ -163,6 +166,7 @@ class RollFn(_Rolling):
         return self._harvest(rolling)
 
     @on_timer(_END)
+    @halting
     def on_end(
         self,
         key: Any = beam.DoFn.KeyParam,

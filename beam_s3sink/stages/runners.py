@@ -15,6 +15,7 @@ _ENGINES = {
     "FlinkRunner": "flink",
     "DataflowRunner": "dataflow",
 }
+_RETENTION = ("externalized_checkpoints_enabled", "retain_externalized_checkpoints_on_cancellation")
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,12 @@ class Runner:
         """Whether Flink was told to end sources, after which it takes no checkpoints."""
         return int(self.options.get("shutdown_sources_after_idle_ms") or -1) >= 0
 
+    @property
+    def keeps_cancelled_state(self) -> bool:
+        """Whether this is a checkpointed stream on Flink whose last checkpoint would outlast a cancel."""
+        unset = all(str(self.options.get(name)).lower() != "false" for name in _RETENTION)
+        return bool(self.streaming and self.checkpoint_secs and unset)
+
     def set_safe_defaults(self, pipeline: Any) -> None:
         """Sets the Flink options that the user left unset, and whose own defaults do harm."""
         defaults: dict[str, Any] = {}
@@ -58,8 +65,7 @@ class Runner:
             # and at the end of input it is then dropped as late.
             defaults["finish_bundle_before_checkpointing"] = True
             # Open objects exist only in checkpoints, which Flink would delete when the job is cancelled or fails.
-            defaults["externalized_checkpoints_enabled"] = True
-            defaults["retain_externalized_checkpoints_on_cancellation"] = True
+            defaults |= dict.fromkeys(_RETENTION, True)
             has_own_policy = self.options.get("job_endpoint") or self.options.get("flink_conf_dir")
             if self.options.get("flink_master") in ("[auto]", "[local]") and not has_own_policy:
                 defaults["number_of_execution_retries"] = 3  # an embedded cluster would restart for ever

@@ -18,21 +18,24 @@ from ..storage.staging import Staging
 from ..storage.store import open_store
 from ..threads import InFlight
 from .base import METRICS_NAMESPACE, SinkFn, report
+from .halt import Halt, halting
 
 _THREADS, _MEMORY_BYTES = 32, 160 * MIB
 
 
 class WriteFn(SinkFn):
-    def __init__(self, staging: Staging, metric_prefix: str = "") -> None:
-        super().__init__(staging)
+    def __init__(self, staging: Staging, halt: Halt, metric_prefix: str = "") -> None:
+        super().__init__(staging, halt)
         self.metric_prefix = metric_prefix
 
+    @halting
     def start_bundle(self) -> None:
         self._uploads: InFlight[tuple[WrittenObject, float]] = InFlight(_THREADS, _MEMORY_BYTES)
         self._spent: list[Chunk] = []
         self._store = vars(self).get("_store") or open_store(self.settings)
         self._timestamp = MIN_TIMESTAMP
 
+    @halting
     def process(self, element: Any, timestamp: Any = SinkFn.TimestampParam) -> Any:
         sealed = from_bytes(element, Sealed)
         self.format.check(sealed.chunks)
@@ -46,6 +49,7 @@ class WriteFn(SinkFn):
         memory += self.format.writer_bytes(sealed.chunks)
         return self._report(self._uploads.submit(self._write, sealed, size, weight=memory))
 
+    @halting
     def finish_bundle(self) -> Any:
         written = self._report(self._uploads.finish())
         self._uploads.close()

@@ -9,7 +9,7 @@ import botocore.session
 from botocore import credentials, exceptions
 from botocore.config import Config
 
-from ..errors import StoreError
+from ..errors import BusyError, StoreError
 from ..retry import retry
 from .connection import S3Connection
 
@@ -46,7 +46,7 @@ def client(service: str, connection: S3Connection, endpoint: str | None = None) 
             try:
                 _clients[key] = _create(service, connection, endpoint)
             except (*AWS_ERRORS, ValueError) as error:
-                raise StoreError(f"cannot connect to {service}: {explain(error)}") from None
+                raise failure(f"cannot connect to {service}", error) from None
         return _clients[key]
 
 
@@ -62,12 +62,22 @@ def is_passing(error: Exception) -> bool:
     return isinstance(error, _PASSING_ERRORS) and "CERTIFICATE_VERIFY_FAILED" not in str(error)
 
 
+def must_restart(error: Exception) -> bool:
+    """NoSuchUpload may mean completed or aborted. Without read permission, only uploading again tells."""
+    return status(error) == 409 or error_code(error) == "NoSuchUpload"
+
+
 def error_code(error: Exception) -> str:
     return str((getattr(error, "response", None) or {}).get("Error", {}).get("Code", ""))
 
 
 def status(error: Exception) -> int:
     return int((getattr(error, "response", None) or {}).get("ResponseMetadata", {}).get("HTTPStatusCode", 0))
+
+
+def failure(doing: str, error: Exception) -> StoreError:
+    """Our error for a request that was given up."""
+    return (BusyError if is_passing(error) or must_restart(error) else StoreError)(f"{doing}: {explain(error)}")
 
 
 def explain(error: Exception) -> str:

@@ -4,7 +4,7 @@ import os
 import uuid
 from pathlib import Path
 
-from ..errors import StoreError
+from ..errors import BusyError, StoreError
 from .store import Content
 
 
@@ -27,7 +27,7 @@ class Folder:
             finally:
                 partial.unlink(missing_ok=True)
         except OSError as error:
-            raise StoreError(f"could not write {path}: {error.strerror}") from error
+            raise _failure(f"could not write {path}", error) from error
         return size
 
     def get(self, key: str, offset: int, size: int) -> bytes:
@@ -36,4 +36,9 @@ class Folder:
                 file.seek(offset)
                 return file.read(size)
         except OSError as error:
-            raise StoreError(f"could not read {self._root / key}: {error.strerror}") from error
+            raise _failure(f"could not read {self._root / key}", error) from error
+
+
+def _failure(doing: str, error: OSError) -> StoreError:
+    refused = isinstance(error, PermissionError | NotADirectoryError | FileExistsError)
+    return (StoreError if refused else BusyError)(f"{doing}: {error.strerror}")

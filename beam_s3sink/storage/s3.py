@@ -45,14 +45,10 @@ class Bucket:
                 upload.discard()
             return upload.size
 
-        def must_restart(error: Exception) -> bool:
-            # NoSuchUpload may mean completed or aborted. Without read permission, only uploading again tells.
-            return aws.status(error) == 409 or aws.error_code(error) == "NoSuchUpload"
-
         try:
-            return retry(attempt, must_restart, self._connection.retries, f"write {self._url(key)}")
+            return retry(attempt, aws.must_restart, self._connection.retries, f"write {self._url(key)}")
         except aws.AWS_ERRORS as error:
-            raise StoreError(f"could not write {self._url(key)}: {aws.explain(error)}") from None
+            raise aws.failure(f"could not write {self._url(key)}", error) from None
 
     def get(self, key: str, offset: int, size: int) -> bytes:
         def read() -> bytes:
@@ -62,7 +58,7 @@ class Bucket:
         try:
             return aws.call(read, self._connection, f"read {self._url(key)}")
         except aws.AWS_ERRORS as error:
-            raise StoreError(f"could not read {self._url(key)}: {aws.explain(error)}") from None
+            raise aws.failure(f"could not read {self._url(key)}", error) from None
 
     def request(self, operation: str, key: str, **arguments: Any) -> Any:
         method = getattr(self._client, operation)

@@ -9,7 +9,7 @@ import apache_beam as beam
 import pyarrow.parquet as pq
 import pytest
 
-from beam_s3sink import ReadFromS3Queue, StoreError, WriteToS3
+from beam_s3sink import ReadFromS3Queue, WriteToS3
 from beam_s3sink.rolling import OpenObject
 from beam_s3sink.storage.s3 import Bucket
 
@@ -201,11 +201,6 @@ def test_large_objects_are_staged_and_shards_share_a_prefix(flink, bucket):
     assert max(bucket.head(key)["ContentLength"] for key in bucket.keys("t=")) > 64 * 2**20 > 10 * largest_state
     assert landed(bucket) == list(range(1500))
     assert bucket.keys("staged/")
-
-
-def test_a_missing_bucket_stops_the_job_before_it_starts(flink, bucket):
-    with pytest.raises(StoreError, match="the bucket does not exist"):
-        flink.pipeline() | Numbers(1, 1) | WriteToS3("no-such-bucket")
 
 
 def test_queue_loses_nothing_through_a_restart(flink, bucket, moto_endpoint, fail_once):

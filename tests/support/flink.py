@@ -19,10 +19,14 @@ _OPENS = [f"--add-opens=java.base/{name}=ALL-UNNAMED" for name in ("java.lang", 
 class Flink:
     def __init__(self, folder, job_port, rest_port, embedded):
         self.folder, self._job_port, self._rest_port, self._embedded = folder, job_port, rest_port, embedded
+        self.master = f"127.0.0.1:{rest_port}"
+
+    def is_up(self):
+        return servers.is_open(self._rest_port)
 
     def flags(self, streaming=True, checkpoint_ms=400, **options):
         if self._embedded:  # each job's cluster takes the same port
-            servers.wait_for(lambda: not servers.is_open(self._rest_port), what="the last cluster to end")
+            servers.wait_for(lambda: not self.is_up(), what="the last cluster to end")
         usual = {"parallelism": 2, "environment_type": "LOOPBACK", "job_endpoint": f"127.0.0.1:{self._job_port}"}
         if streaming:
             usual |= {"checkpointing_interval": checkpoint_ms, "max_bundle_time_mills": 200}
@@ -46,15 +50,17 @@ class Flink:
 
     def rest(self, path, body=None, method=None):
         data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(f"http://127.0.0.1:{self._rest_port}{path}", data, method=method)
+        request = urllib.request.Request(f"http://{self.master}{path}", data, method=method)
         with urllib.request.urlopen(request, timeout=30) as answer:
             return json.load(answer)
+
+    def jobs(self, *states):
+        return [job["id"] for job in self.rest("/jobs")["jobs"] if job["status"] in states]
 
     def job(self):
         def find():
             with contextlib.suppress(OSError):
-                jobs = self.rest("/jobs")["jobs"]
-                return next((job["id"] for job in jobs if job["status"] in ("RUNNING", "RESTARTING")), None)
+                return next(iter(self.jobs("RUNNING", "RESTARTING")), None)
 
         return servers.wait_for(find, what="a running job")
 
