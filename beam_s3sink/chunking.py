@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from .chunks import CHUNK_BYTES, Chunk
 from .errors import RecordError
 from .formats.base import BUFFER_BYTES, Format, Job
+from .interpreter import switches_quickly
 from .lines import Lines
 from .policy import MAX_HELD_BYTES
 from .records import Batch, Faults, as_dict, select_keys, sift, without
@@ -24,8 +25,9 @@ if TYPE_CHECKING:
 # Records are handled a few at a time: enough to spread the cost of each call, and few enough to stay in
 # the CPU's cache.
 _MOST_RECORDS, _MOST_BYTES = 1024, 2 * CHUNK_BYTES
-# More threads than cores, since each waits for the GIL between two calls into a compressor.
-_THREADS = min(2 * (os.cpu_count() or 1) + 2, 12)
+_WAITING_JOBS = 96  # they come in bursts, as when many prefixes fill together
+
+_Made = tuple[list[tuple[str, Chunk]], Counter[str]]
 
 
 class Chunker:
@@ -39,7 +41,10 @@ class Chunker:
         self.appetite = 64  # how many records to give `add` at a time
         self._misses = 0
         self._buffer = format.buffer(self.counts)
-        self._jobs: InFlight[tuple[list[tuple[str, Chunk]], Counter[str]]] = InFlight(_THREADS, BUFFER_BYTES)
+        # Where each thread waits long for the GIL between two calls into a compressor, it takes more than the cores.
+        cores = os.cpu_count() or 1
+        threads = min(cores if switches_quickly() else 2 * cores + 2, 12)
+        self._jobs: InFlight[_Made] = InFlight(threads, BUFFER_BYTES, _WAITING_JOBS)
 
     def add(self, batch: Batch, times: list[float | None]) -> None:
         """Takes in records, with the time that the prefix shows for each unless a field gives it."""
@@ -134,12 +139,12 @@ class Chunker:
         for job in self._buffer.jobs(everything):
             self._collect(self._jobs.submit(self._run, job, weight=job.size))
 
-    def _run(self, job: Job) -> tuple[list[tuple[str, Chunk]], Counter[str]]:
+    def _run(self, job: Job) -> _Made:
         counts: Counter[str] = Counter()
         prefixes, chunks = zip(*job.run(counts), strict=True)
         return list(zip(prefixes, self._staging.keep(list(chunks)), strict=True)), counts
 
-    def _collect(self, results: list[tuple[list[tuple[str, Chunk]], Counter[str]]]) -> None:
+    def _collect(self, results: list[_Made]) -> None:
         for chunks, counts in results:
             self.chunks += chunks
             self.counts.update(counts)

@@ -59,6 +59,9 @@ class Lines(Batch):
         except DECODING_ERRORS:
             return list(map(_decoded_or_text, self.rows))
 
+    def first(self) -> Any:
+        return _decoded_or_text(self.rows[0])
+
     def columns(self, paths: frozenset[Path]) -> Callable[[Path], list[Any]]:
         """Returns what gives each record's value at one of these paths."""
         try:

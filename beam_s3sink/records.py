@@ -36,6 +36,9 @@ class Batch:
     def __len__(self) -> int:
         return len(self.records)
 
+    def first(self) -> Any:
+        return self.records[0]
+
     def locate(self, position: int) -> str:
         """Says where a record came from, as the start of a message."""
         if self.lines:

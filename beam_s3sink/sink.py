@@ -21,6 +21,7 @@ from .stages.chunk import ChunkFn, StampedChunkFn
 from .stages.halt import Halt
 from .stages.roll import RollFn, RollGroupFn
 from .stages.runners import Runner
+from .stages.runs import tune_local_run
 from .stages.write import WriteFn
 from .storage.staging import Staging
 from .storage.store import check_bucket
@@ -66,6 +67,7 @@ class WriteToS3(beam.PTransform):
         halt = Halt.of(records.pipeline, runner)
         result = _write(in_global_window(records), settings, runner, halt, "")
         runner.set_safe_defaults(records.pipeline)
+        tune_local_run(records.pipeline, runner)
         if runner.checkpoint_secs:
             check_bucket(settings, own_credentials=False)
         if settings.rejected_prefix:

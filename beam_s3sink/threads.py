@@ -13,10 +13,9 @@ Result = TypeVar("Result")
 class InFlight(Generic[Result]):
     """Work under way. `max_weight` caps its memory; one piece of work may be heavier on its own."""
 
-    def __init__(self, threads: int, max_weight: float = math.inf) -> None:
+    def __init__(self, threads: int, max_weight: float = math.inf, waiting: int | None = None) -> None:
         self._pool = ThreadPoolExecutor(threads, "beam-s3sink")
-        # Work comes in bursts, as when many prefixes fill together. Where weight caps it, a burst may queue.
-        self._most, self._max_weight = threads * (2 if max_weight == math.inf else 16), max_weight
+        self._most, self._max_weight = threads + (waiting or threads), max_weight
         self._running: deque[tuple[Future[Result], float]] = deque()
         self._weight = 0.0
 

@@ -1,7 +1,6 @@
 """Parses the command line, runs the command, and turns a mistake into one line."""
 
 import atexit
-import gc
 import logging
 import os
 import re
@@ -11,6 +10,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from ..errors import ConfigError, S3SinkError
+from ..interpreter import make_room_for_batches
 from ..settings import Settings
 from ..sources.settings import ReadSettings
 from ..storage.connection import S3Connection
@@ -96,7 +96,7 @@ def main() -> NoReturn:
     logging.getLogger().addHandler(logging.NullHandler())
     logging.captureWarnings(True)
     logging.getLogger("beam_s3sink").addHandler(OneLine())
-    gc.set_threshold(100_000)  # or importing Beam would set off the collector again and again
+    make_room_for_batches()  # already now, since importing Beam would set off the collector again and again
     status = run(sys.argv[1:])
     # After a failure, threads may still be waiting to retry. Nothing they could do is wanted.
     atexit._run_exitfuncs()

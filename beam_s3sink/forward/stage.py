@@ -14,13 +14,15 @@ from apache_beam.typehints.decorators import IOTypeHints
 
 from ..columns import tables
 from ..errors import RecordError
+from ..interpreter import make_room_for_batches
 from ..options import create
 from ..records import Batch, without
 from ..results import Rejected
 from ..stages import local
-from ..stages.base import MANY_RECORDS, REJECTED, in_global_window, make_room_for_batches, report
+from ..stages.base import MANY_RECORDS, REJECTED, in_global_window, report
 from ..stages.halt import Halt, halting
 from ..stages.runners import Runner
+from ..stages.runs import tune_local_run
 from .batching import Batcher
 from .destination import Destination, Sender
 from .rows import Rows
@@ -165,6 +167,7 @@ class Forward(beam.PTransform):
         settings = dataclasses.replace(self.settings, allow_dropping_events=self.rejects).on(runner)
         if runner.engine == "direct":
             local.install()
+        tune_local_run(records.pipeline, runner)
         records = in_global_window(records)
         if runner.keeps_cancelled_state:
             runner.set_safe_defaults(records.pipeline)

@@ -10,6 +10,7 @@ from ..errors import SourceError
 from ..options import create
 from ..stages.base import report
 from ..stages.runners import Runner
+from ..stages.runs import tune_local_run
 from ..storage.connection import S3Connection
 from .files import find_files, read_files
 from .settings import ReadSettings
@@ -41,6 +42,7 @@ class ReadFromFiles(beam.PTransform):
 
     def expand(self, begin: Any) -> Any:
         runner = Runner.of(begin.pipeline)
+        tune_local_run(begin.pipeline, runner)
         connection = self._connection.with_beam_options(runner.options)
         files = find_files(self._patterns, connection)
         shares = min(len(files), (runner.options.get("direct_num_workers") or 1) if runner.local else _MOST_SHARES)

@@ -11,10 +11,10 @@ import apache_beam as beam
 from ..errors import ConfigError
 from ..options import create
 from ..settings import BARRIERS
-from ..stages.after_run import after_run
 from ..stages.barrier import behind_barrier, choose_barrier
 from ..stages.halt import Halt
 from ..stages.runners import Runner
+from ..stages.runs import after_run, tune_local_run
 from ..storage.connection import S3Connection
 from .bounded import Backlog
 from .cluster import RECEIPTS, DeleteFn, ReadQueueFn
@@ -78,6 +78,7 @@ class ReadFromS3Queue(beam.PTransform):
 
     def expand(self, begin: Any) -> Any:
         runner = Runner.of(begin.pipeline, self.source.until_empty)
+        tune_local_run(begin.pipeline, runner)
         source = dataclasses.replace(self.source, connection=self.source.connection.with_beam_options(runner.options))
         if runner.engine == "direct" and runner.streaming:
             batches = self._as_local_stream(begin, source)

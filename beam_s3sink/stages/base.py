@@ -1,6 +1,5 @@
 """What the stages share."""
 
-import gc
 from collections import Counter
 from functools import cached_property
 from typing import Any
@@ -41,15 +40,6 @@ def in_global_window(records: beam.PCollection) -> beam.PCollection:
     return records | "Global window" >> beam.WindowInto(
         window.GlobalWindows(), trigger.DefaultTrigger(), trigger.AccumulationMode.DISCARDING
     )
-
-
-def make_room_for_batches() -> None:
-    """Raises the garbage collector's threshold above what a batch of records holds.
-
-    At Python's default, each batch would set it off, and every so often it would scan all of Beam's objects.
-    """
-    threshold, *older = gc.get_threshold()
-    gc.set_threshold(threshold and max(threshold, 100_000), *older)
 
 
 def report(counts: Counter[str]) -> None:

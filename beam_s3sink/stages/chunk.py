@@ -11,9 +11,10 @@ from apache_beam.utils.timestamp import MIN_TIMESTAMP
 
 from ..chunking import Chunker
 from ..chunks import to_bytes
+from ..interpreter import make_room_for_batches
 from ..records import Batch, as_dict
 from ..storage.staging import Staging
-from .base import MANY_RECORDS, REJECTED, SinkFn, make_room_for_batches, report
+from .base import MANY_RECORDS, REJECTED, SinkFn, report
 from .halt import Halt, halting
 
 
@@ -74,7 +75,7 @@ class ChunkFn(SinkFn):
     def _add(self, batch: Batch, times: list[float | None]) -> None:
         if len(batch) and not vars(self).get("_seen_a_record"):
             self._seen_a_record = True
-            self._template.warn_of_near_misses(as_dict(batch.records[0]))
+            self._template.warn_of_near_misses(as_dict(batch.first()))
         self._chunker.add(batch, times)
 
     def _outputs(self) -> list[Any]:

@@ -16,8 +16,8 @@ import requests
 from apache_beam.options.value_provider import RuntimeValueProvider
 
 from ..errors import S3SinkError
-from .after_run import after_run
 from .runners import Runner
+from .runs import after_run
 
 _LOG = logging.getLogger(__name__)
 _TIMEOUT_SECS = 10

@@ -130,20 +130,23 @@ class _Upload:
 
     def __init__(self, bucket: Bucket, key: str, part_bytes: int, attributes: dict[str, Any]) -> None:
         self._bucket, self._key, self._part_bytes, self._attributes = bucket, key, part_bytes, attributes
-        self._buffer = bytearray()
+        self._pieces: list[bytes | memoryview] = []
         self._sending: InFlight[dict[str, Any]] = InFlight(PARTS_AT_ONCE, PARTS_AT_ONCE)
         self._sent: list[dict[str, Any]] = []
         self._id, self._parts, self.size = "", 0, 0
 
     def write(self, data: bytes) -> None:
-        self._buffer += data
+        self._pieces.append(bytes(data))
         self.size += len(data)
-        while len(self._buffer) > self._part_bytes:
+        while (beyond := self.size - (self._parts + 1) * self._part_bytes) > 0:
+            last = memoryview(self._pieces.pop())
+            self._pieces.append(last[: len(last) - beyond])
             self._send_part()
+            self._pieces.append(last[len(last) - beyond :])
 
     def finish(self) -> None:
         if not self._id:
-            body = self._bucket.body(bytes(self._buffer))
+            body = self._bucket.body(self._take())
             self._bucket.publish("put_object", self._key, **self._attributes, **body)
             return
         self._send_part()
@@ -157,13 +160,14 @@ class _Upload:
         if self._id:
             self._bucket.abort(self._key, self._id)
 
+    def _take(self) -> bytes:
+        pieces, self._pieces = self._pieces, []
+        return b"".join(pieces)
+
     def _send_part(self) -> None:
         self._id = self._id or self._bucket.begin(self._key, self._attributes)
-        with memoryview(self._buffer) as view:
-            data = bytes(view[: self._part_bytes])
-        del self._buffer[: self._part_bytes]
         self._parts += 1
-        self._sent += self._sending.submit(self._put_part, self._parts, data, weight=1)
+        self._sent += self._sending.submit(self._put_part, self._parts, self._take(), weight=1)
 
     def _put_part(self, number: int, data: bytes) -> dict[str, Any]:
         body = self._bucket.body(data)

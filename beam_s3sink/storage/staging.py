@@ -8,7 +8,6 @@ import tempfile
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import msgspec
 
@@ -20,6 +19,7 @@ from .folder import Folder
 from .store import Store, open_store
 
 _SMALLEST_STAGED_BYTES = 4096
+_SPOOL_BUFFER_BYTES = 64 * 1024
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,17 +56,18 @@ class Staging:
         if not self.location or not chunks or (size < _SMALLEST_STAGED_BYTES and not self.private):
             return chunks
         location = f"{self.location}/{uuid.uuid4().hex}.chunks"
-        data = b"".join(chunk.data for chunk in chunks if isinstance(chunk.data, bytes))
+        pieces = [chunk.data for chunk in chunks if isinstance(chunk.data, bytes)]
         if self.private:
             try:
-                Path(location).write_bytes(data)
+                with open(location, "wb", _SPOOL_BUFFER_BYTES) as file:
+                    file.writelines(pieces)
             except OSError as error:
                 raise StoreError(
                     f"could not spool to {self.location}: {error.strerror}; set staging_location to another folder"
                 ) from error
         else:
             store, key = self._open(location)
-            store.put(key, lambda write: write(data), size, "application/octet-stream")
+            store.put(key, lambda write: write(b"".join(pieces)), size, "application/octet-stream")
         kept, offset = [], 0
         for chunk in chunks:
             kept.append(msgspec.structs.replace(chunk, data=Staged(location, offset, size, len(chunks))))
