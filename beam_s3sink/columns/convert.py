@@ -94,6 +94,8 @@ class Converter:
         if _is.is_dictionary(array.type):
             array = array.dictionary_decode()
         kind = array.type
+        if self._gathered and kind == type.arrow and WHOLE_RECORD not in type.sources:
+            return array, {}  # an inferred type has no limits beyond Arrow's
         if array.null_count == len(array) and type.nullable:
             return pa.nulls(len(array), type.arrow), {}
         if (type.nullable or not array.null_count) and not (self._gathered and kind == PACKED):
@@ -111,10 +113,14 @@ class Converter:
                     if _casts_exactly(kind, type.arrow):
                         finer = getattr(type.arrow, "unit", "") == "ns"
                         return (array if finer else to_microseconds(array, self._counts)).cast(type.arrow), {}
+        if self._gathered and type.nullable and 2 * array.null_count > len(array):
+            return _with_nulls_of(array, *self.array(array.drop_null(), type, path))
         return self.values(to_values(array, self._counts, self._gathered), type, path)
 
     def _struct_array(self, array: pa.StructArray, type: Type, path: str) -> Converted:
-        present = array.drop_null() if array.null_count else array
+        # Under a null, each field reads as null. Only a field that does not take that makes it worth dropping them.
+        takes_nulls = all(field.type.nullable and _default(field) is None for field in type.fields)
+        present = array.drop_null() if array.null_count and not (takes_nulls and type.fields) else array
         children = {field.name: child for field, child in zip(present.type, present.flatten(), strict=True)}
         extra = (child for key, child in children.items() if key not in type.sources)
         if left_out := sum(len(child) - child.null_count for child in extra):
@@ -127,12 +133,9 @@ class Converter:
                 return pa.nulls(len(present), field.type.arrow), {}
             return self.values([_default(field)] * len(present), field.type, _inside(path, field))
 
-        converted, faults = _struct_of(list(map(column, type.fields)), type, len(present))
-        if not array.null_count:
-            return converted, faults
-        valid = array.is_valid().to_numpy(zero_copy_only=False)
-        places = pa.array(valid.cumsum() - 1, mask=~valid)
-        return converted.take(places), _moved(faults, np.flatnonzero(valid).tolist() if faults else [])
+        mask = present.is_null() if present.null_count else None
+        converted, faults = _struct_of(list(map(column, type.fields)), type, len(present), mask)
+        return (converted, faults) if present is array else _with_nulls_of(array, converted, faults)
 
     def _scalars(self, values: list[Any], kinds: set[type], type: Type, path: str) -> Converted:
         if type.kind in ("scalar", "any") and kinds - {NONE} <= _TRUSTED.get(type.arrow, set()):
@@ -264,11 +267,18 @@ def _casts_exactly(source: pa.DataType, target: pa.DataType) -> bool:
     return source == target or any(family(source) and family(target) for family in families)
 
 
-def _struct_of(columns: list[Converted], type: Type, size: int) -> Converted:
+def _struct_of(columns: list[Converted], type: Type, size: int, mask: pa.Array | None = None) -> Converted:
     if not columns:
         return pa.array([{}] * size, type.arrow), {}
     faults = {position: fault for _, found in reversed(columns) for position, fault in found.items()}
-    return pa.StructArray.from_arrays([array for array, _ in columns], fields=list(type.arrow)), faults
+    return pa.StructArray.from_arrays([array for array, _ in columns], fields=list(type.arrow), mask=mask), faults
+
+
+def _with_nulls_of(array: pa.Array, converted: pa.Array, faults: Faults) -> Converted:
+    """Puts the nulls of an array back into what was made of the rest."""
+    valid = array.is_valid().to_numpy(zero_copy_only=False)
+    places = pa.array(valid.cumsum() - 1, mask=~valid)
+    return converted.take(places), _moved(faults, np.flatnonzero(valid).tolist() if faults else [])
 
 
 def _moved(faults: Faults, positions: Sequence[int]) -> Faults:
