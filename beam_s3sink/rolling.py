@@ -229,7 +229,7 @@ class OpenTable(OpenObject):
 
     _format: "TableFormat"
     _FULL_ENOUGH, _TOO_FULL = 0.87, 1.2
-    _SMALLEST_CUT_BYTES = 16 * 1024
+    _SMALLEST_CUT_BYTES, _SMALL_SAMPLE_BYTES = 16 * 1024, 4 * MIB
 
     def _add(self, chunk: Chunk) -> None:
         summary, policy = self.summary, self._policy
@@ -246,7 +246,7 @@ class OpenTable(OpenObject):
             if summary.records >= policy.max_records:
                 self._seal("records")
             elif self._estimate(summary.raw_size, summary.held_size) >= policy.max_bytes:
-                fullness = self._measure() / policy.max_bytes
+                fullness = self._fullness()
                 if fullness > self._TOO_FULL and not redone:
                     waiting += reversed(self._take_kept())  # again, now that their size is known
                     redone = True
@@ -268,10 +268,18 @@ class OpenTable(OpenObject):
             return [*range(step, chunk.records, step), chunk.records]
         return []
 
-    def _measure(self) -> float:
-        """Encodes the object, or a row group's worth spread over it, to learn its stored size."""
+    def _fullness(self) -> float:
+        # The first estimate is the raw size, and a small sample is enough to show that it is far too high.
+        if not self.summary.held_ratio and self.summary.raw_size >= 2 * self._SMALL_SAMPLE_BYTES:
+            fullness = self._measure(self._SMALL_SAMPLE_BYTES) / self._policy.max_bytes
+            if fullness < self._FULL_ENOUGH:
+                return fullness
+        return self._measure(self._format.settings.row_group_mb * MIB) / self._policy.max_bytes
+
+    def _measure(self, sample_bytes: float) -> float:
+        """Encodes the object, or so many raw bytes spread over it, to learn its stored size."""
         summary, sizes = self.summary, []
-        stride = max(1, int(summary.raw_size // (self._format.settings.row_group_mb * MIB)))
+        stride = max(1, int(summary.raw_size // sample_bytes))
         sample = list(self._kept.read())[::stride]
         self._format.write(sample, self._staging.load, lambda data: sizes.append(len(data)))
         size = sum(sizes) * summary.held_size / sum(chunk.size for chunk in sample)

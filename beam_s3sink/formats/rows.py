@@ -7,7 +7,7 @@ import functools
 from abc import abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from ..chunks import CHUNK_BYTES, Chunk, Load, Write
@@ -113,6 +113,16 @@ class _Group:
     pieces: list[bytes] = field(default_factory=list)
     records: int = 0
     size: int = 0
+    full: "_Group | None" = None  # its first pieces, once they are enough for a chunk
+
+    def take_full(self) -> "_Group | None":
+        """Gives up a chunk's worth, but only once the rest could make a chunk of its own."""
+        full = self.full = self.full or replace(self, pieces=self.pieces.copy())
+        if self.size - full.size < _SMALLEST_FINAL_BYTES * 1.1:
+            return None
+        del self.pieces[: len(full.pieces)]
+        self.records, self.size, self.full = self.records - full.records, self.size - full.size, None
+        return full
 
 
 class _RowBuffer(Buffer):
@@ -167,9 +177,11 @@ class _RowBuffer(Buffer):
             group.records += len(own)
             group.size += size
             added += size
-            if group.size >= CHUNK_BYTES:
-                self._ready.append(groups.pop(prefix))
-                self._size -= group.size
+            if group.size < CHUNK_BYTES:
+                continue
+            if full := groups.pop(prefix) if group.size >= 2 * CHUNK_BYTES else group.take_full():
+                self._ready.append(full)
+                self._size -= full.size
         self._size += added
         self.taken_in += added
         return faults

@@ -30,7 +30,7 @@ from .reader import Receipt
 
 _feeds: dict[str, "Feed"] = {}
 # A bundle gathers for a moment, since chunks from a small one have to be compressed again.
-_MOST_BATCHES, _GATHER_SECS, _DELETE_EVERY_SECS = 40, 0.2, 0.5
+_MOST_BATCHES, _GATHER_SECS, _DELETE_EVERY_SECS = 64, 0.25, 0.5
 
 
 class Feed:
@@ -51,6 +51,7 @@ class Feed:
         self.checked_at = 0.0
         self.reported: Counter[str] = Counter()
         self._inputs, self._running = list(inputs), -1
+        self._polled_at = 0.0
         self._items: queue.Queue[Batch | Receipt | None] = queue.Queue(_MOST_BATCHES)
 
     def poll(self) -> list[Batch] | None:
@@ -62,16 +63,16 @@ class Feed:
         if not self._running:
             return None
         batches: list[Batch] = []
-        ends = time.monotonic() + _GATHER_SECS
         with contextlib.suppress(queue.Empty):
-            while self._running and len(batches) < _MOST_BATCHES and (left := ends - time.monotonic()) > 0:
-                item = self._items.get(timeout=left)
+            while self._running and len(batches) < _MOST_BATCHES:
+                item = self._items.get(timeout=max(self._polled_at + _GATHER_SECS - time.monotonic(), 0))
                 if item is None:
                     self._running -= 1
                 elif isinstance(item, Receipt):
                     self.fresh.append(item.handle)
                 else:
                     batches.append(item)
+        self._polled_at = time.monotonic()
         return batches
 
     def undeleted(self) -> list[str]:
