@@ -14,23 +14,25 @@ from ..template.prefix import Column
 from .gather import NONE
 from .values import PACKED
 
-_BLOCK_BYTES = 128 * 1024  # Arrow parses blocks in threads
-
 
 def paths_to_check(kind: pa.DataType) -> frozenset[Path] | None:
     """Arrow takes any number for a double, so these fields must be seen in Python too. None if it cannot read them."""
     return None if PACKED in _leaves(kind) else frozenset(_with_doubles(kind))
 
 
-def read(lines: Lines, column: Column, kind: pa.StructType) -> pa.Array | None:
-    """Returns None unless every value has a column in this type, and fits it exactly."""
-    blocks = pyarrow.json.ReadOptions(block_size=max(_BLOCK_BYTES, 2 * max(map(len, lines.rows))))
+def parse(lines: Lines, kind: pa.StructType) -> pa.Array | None:
+    """Returns None unless every value has a column in this type. Mostly it does not hold the GIL."""
+    block = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines.data) + 1)
     columns = pyarrow.json.ParseOptions(pa.schema(list(kind)), unexpected_field_behavior="error")
     with contextlib.suppress(pa.ArrowException):
-        table = pyarrow.json.read_json(pa.py_buffer(lines.data), blocks, columns)
-        if all(_only_floats(column(path), inner) for path, inner in _with_doubles(kind).items()):
-            return table.combine_chunks().to_batches()[0].to_struct_array()
+        table = pyarrow.json.read_json(pa.py_buffer(lines.data), block, columns)
+        return table.combine_chunks().to_batches()[0].to_struct_array()
     return None
+
+
+def is_exact(parsed: pa.Array, column: Column) -> bool:
+    """Whether each double was a float, with no digit lost."""
+    return all(_only_floats(column(path), inner) for path, inner in _with_doubles(parsed.type).items())
 
 
 @functools.lru_cache(1024)

@@ -29,6 +29,14 @@ class Job(NamedTuple):
     size: int
 
 
+class QuickWay(NamedTuple):
+    """A way to take in a batch of JSON lines whole."""
+
+    prepare: Callable[[], Any]  # runs in a thread. Its result is false if any line needs a closer look
+    paths: frozenset[Path]  # the fields that `add` needs decoded
+    add: Callable[[Any, Column, list[str]], bool]  # given that result and the prefixes, it takes all lines or none
+
+
 class Buffer(ABC):
     """Checks and encodes records, and gathers them by prefix until they make chunks."""
 
@@ -43,12 +51,8 @@ class Buffer(ABC):
         """The same for the rows of an Arrow table."""
 
     @abstractmethod
-    def line_paths(self) -> frozenset[Path] | None:
-        """The fields that `add_lines` needs decoded, or None while it takes no lines."""
-
-    @abstractmethod
-    def add_lines(self, lines: Lines, column: Column, prefixes: list[str]) -> bool:
-        """A quicker way for JSON lines. It takes in all of them, or returns False and takes in none."""
+    def quick_way(self, lines: Lines) -> QuickWay | None:
+        """How these lines may be taken in without becoming dicts, if there is a way."""
 
     @abstractmethod
     def jobs(self, everything: bool) -> Iterator[Job]:

@@ -15,10 +15,9 @@ from ..lines import Lines
 from ..policy import MAX_HELD_BYTES, STATE_VERSION
 from ..records import Faults, without
 from ..settings import Settings
-from ..template.fields import Path
 from ..template.prefix import Column
 from . import codecs
-from .base import BUFFER_BYTES, TOO_LARGE, Buffer, Format, Job
+from .base import BUFFER_BYTES, TOO_LARGE, Buffer, Format, Job, QuickWay
 from .unchanged import may_stay_unchanged
 
 if TYPE_CHECKING:
@@ -139,13 +138,12 @@ class _RowBuffer(Buffer):
     def add_table(self, table: "pa.StructArray", prefixes: list[str]) -> Faults:
         return self._add(*self._format.encode_table(table, self._counts), prefixes)
 
-    def line_paths(self) -> frozenset[Path] | None:
-        return frozenset() if self._format.rows_are_json else None
+    def quick_way(self, lines: Lines) -> QuickWay | None:
+        def add(prepared: bool, column: Column, prefixes: list[str]) -> bool:
+            return not self._add(lines.rows, {}, prefixes)
 
-    def add_lines(self, lines: Lines, column: Column, prefixes: list[str]) -> bool:
-        return may_stay_unchanged(lines.data, self._format.settings.max_nesting) and not self._add(
-            lines.rows, {}, prefixes
-        )
+        check = functools.partial(may_stay_unchanged, lines.data, self._format.settings.max_nesting)
+        return QuickWay(check, frozenset(), add) if self._format.rows_are_json else None
 
     def jobs(self, everything: bool) -> Iterator[Job]:
         groups, self._ready = self._ready, []

@@ -18,9 +18,8 @@ from ..columns.values import to_values
 from ..lines import Lines
 from ..policy import MAX_HELD_BYTES
 from ..records import Faults, without
-from ..template.fields import Path
 from ..template.prefix import Column
-from .base import BUFFER_BYTES, TOO_LARGE, Buffer, Job
+from .base import BUFFER_BYTES, TOO_LARGE, Buffer, Job, QuickWay
 from .table_chunks import RECORDS, RUN_BYTES, TABLE, joined
 
 if TYPE_CHECKING:
@@ -52,12 +51,13 @@ class TableBuffer(Buffer):
         origin = RECORDS if self._format.given else TABLE
         return self._add(origin, *self._converter.table(table, type), prefixes)
 
-    def line_paths(self) -> frozenset[Path] | None:
-        return None if self._gathered is None else from_lines.paths_to_check(self._gathered)
+    def quick_way(self, lines: Lines) -> QuickWay | None:
+        def add(parsed: pa.Array, column: Column, prefixes: list[str]) -> bool:
+            return from_lines.is_exact(parsed, column) and not self._add(RECORDS, parsed, {}, prefixes)
 
-    def add_lines(self, lines: Lines, column: Column, prefixes: list[str]) -> bool:
-        array = from_lines.read(lines, column, self._gathered)
-        return array is not None and not self._add(RECORDS, array, {}, prefixes)
+        if self._gathered is None or (paths := from_lines.paths_to_check(self._gathered)) is None:
+            return None
+        return QuickWay(functools.partial(from_lines.parse, lines, self._gathered), paths, add)
 
     def jobs(self, everything: bool) -> Iterator[Job]:
         enough = min(max(len(self._ids) * CHUNK_BYTES, RUN_BYTES), BUFFER_BYTES // 2)

@@ -65,7 +65,7 @@ class ChunkFn(SinkFn):
 
     @halting
     def _add_many(self, element: Any) -> list[Any]:
-        outputs = self._add_records()
+        outputs = self._add_records() if self._records else []
         if isinstance(element, Batch):
             self._add(element, [self._time()] * len(element) if self._timed else [])
         else:

@@ -20,7 +20,7 @@ from ..threads import InFlight
 from .base import METRICS_NAMESPACE, SinkFn, report
 from .halt import Halt, halting
 
-_THREADS, _MEMORY_BYTES = 32, 160 * MIB
+_THREADS, _MEMORY_BYTES = 32, 200 * MIB
 
 
 class WriteFn(SinkFn):
