@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from .chunks import CHUNK_BYTES, Chunk
 from .errors import RecordError
 from .formats.base import BUFFER_BYTES, Format, Job, QuickWay
-from .interpreter import switches_quickly
+from .interpreter import SWITCHING
 from .lines import Lines
 from .policy import MAX_HELD_BYTES
 from .records import Batch, Faults, as_dict, select_keys, sift, without
@@ -47,7 +47,7 @@ class Chunker:
         self._buffer = format.buffer(self.counts)
         # Where each thread waits long for the GIL between two calls into a compressor, it takes more than the cores.
         cores = os.cpu_count() or 1
-        threads = min(cores if switches_quickly() else 2 * cores + 2, 12)
+        threads = min(cores if SWITCHING.is_quick else 2 * cores + 2, 12)
         self._jobs: InFlight[_Made] = InFlight(threads, BUFFER_BYTES, _WAITING_JOBS)
 
     def add(self, batch: Batch, times: list[float | None]) -> None:

@@ -2,9 +2,6 @@
 
 import gc
 import sys
-from collections.abc import Callable
-
-_QUICK_SWITCH_SECS = 0.0001
 
 
 def make_room_for_batches() -> None:
@@ -16,18 +13,35 @@ def make_room_for_batches() -> None:
     gc.set_threshold(threshold and max(threshold, 100_000), *older)
 
 
-def switch_quickly() -> Callable[[], None]:
-    """Lets threads that compress or upload have the GIL soon, and returns what undoes that.
+class _Switching:
+    """How soon a thread that wants the GIL gets it.
 
-    They need it for a moment between calls. At Python's default they wait 5 ms each time, and a core stands idle.
-    It suits a process where one thread runs most of the Python.
+    Threads that compress need it for a moment between calls. At Python's default they wait 5 ms each time, and a
+    core stands idle. But where many threads run Python, as in small uploads, quick switching only wastes time.
     """
-    if switches_quickly():
-        return lambda: None
-    before = sys.getswitchinterval()
-    sys.setswitchinterval(_QUICK_SWITCH_SECS)
-    return lambda: sys.setswitchinterval(before)
+
+    _QUICK_SECS = 0.0001
+    _usual_secs: float | None = None  # set for as long as a run has quick switching
+
+    @property
+    def is_quick(self) -> bool:
+        return self._usual_secs is not None
+
+    def begin(self) -> None:
+        self._usual_secs = self._usual_secs or sys.getswitchinterval()
+        self.resume()
+
+    def pause(self) -> None:
+        if usual := self._usual_secs:
+            sys.setswitchinterval(usual)
+
+    def resume(self) -> None:
+        if self.is_quick:
+            sys.setswitchinterval(self._QUICK_SECS)
+
+    def end(self) -> None:
+        self.pause()
+        self._usual_secs = None
 
 
-def switches_quickly() -> bool:
-    return sys.getswitchinterval() < 2 * _QUICK_SWITCH_SECS
+SWITCHING = _Switching()

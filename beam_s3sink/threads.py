@@ -67,18 +67,11 @@ def ahead(items: Iterator[Result], most: int) -> Iterator[Iterator[Result]]:
 
 
 def ordered_map(work: Callable[[Any], Result], items: Iterable[Any], threads: int) -> Iterator[Result]:
-    """Like `map`, a few items ahead of the reader. If the items fail, the results so far come first."""
+    """Like `map`, a few items ahead of the reader."""
     running: InFlight[Result] = InFlight(threads)
-    items = iter(items)
     try:
-        while True:
-            try:
-                item = next(items)
-            except Exception as error:
-                yield from running.finish()
-                if isinstance(error, StopIteration):
-                    return
-                raise
+        for item in items:
             yield from running.submit(work, item)
+        yield from running.finish()
     finally:
         running.close()

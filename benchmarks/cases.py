@@ -39,7 +39,8 @@ SMALLER = JSON.but(records=500_000)
 STATIC = SMALLER.but(prefix="logs")
 DAY = "dt=#{datetime:yyyy-MM-dd}"
 BY_EVENT = (("timestamp_field", "ts"),)
-ONE_GIB = STATIC.but(records=3_000_000, compression="", settings=(("size_mb", 1024),))
+BY_BOTH = SMALLER.but(prefix=f"#{{tenant}}/{DAY}", settings=BY_EVENT)
+ONE_GIB = STATIC.but(records=3_090_000, compression="", settings=(("size_mb", 1024),))
 STAGED, SMALL_GROUPS = (("staging_location", True),), (("row_group_mb", 16),)
 COMMAND, IN_YAML = JSON.but(run="commands.ours"), JSON.but(run="commands.ours_in_yaml", records=1_000_000)
 AS_PARQUET = {"format": "parquet", "compression": "snappy"}
@@ -87,14 +88,20 @@ GRID = {
         Case("by field", SMALLER, "static prefix", STATIC, 0.8),
         Case("by arrival time", SMALLER.but(prefix=DAY), "static prefix", STATIC, 0.8),
         Case("by event time", SMALLER.but(prefix=DAY, settings=BY_EVENT), "static prefix", STATIC, 0.8),
-        Case("by both", SMALLER.but(prefix=f"#{{tenant}}/{DAY}", settings=BY_EVENT), "static prefix", STATIC, 0.8),
+        Case("by both", BY_BOTH, "static prefix", STATIC, 0.8),
+        Case("Parquet, by both", BY_BOTH.but(**AS_PARQUET), "static prefix", STATIC.but(**AS_PARQUET), 0.8),
         beside("1 prefix", STATIC, TEXT),
+        beside("Parquet, 1 prefix", STATIC.but(**AS_PARQUET), TO_PARQUET),
+        beside("40 prefixes", JSON.but(records=100_000, prefixes=40), FILES),
         Case("1,000 prefixes", JSON.but(records=200_000, prefixes=1000)),
         Case("2,000 prefixes", JSON.but(records=100_000, prefixes=2000)),
         Case("20,000 prefixes", JSON.but(records=1_000_000, prefixes=20_000)),
+        Case("Parquet, 2,000 prefixes", PARQUET.but(records=100_000, prefixes=2000)),
+        Case("Parquet, 20,000 prefixes", PARQUET.but(records=1_000_000, prefixes=20_000)),
     ],
     "A store with 30 ms added to each request": [
         beside("gzip JSON, slow store", SMALLER.but(slow_store=True), TEXT),
+        beside("Parquet, slow store", SMALLER.but(slow_store=True, **AS_PARQUET), TO_PARQUET),
         Case(
             "1,000 small objects",
             JSON.but(records=10_000, prefixes=1000, slow_store=True),
@@ -110,6 +117,7 @@ GRID = {
         beside(
             "command, CloudTrail records to Parquet", COMMAND.but(**SHAPES["CloudTrail"], **AS_PARQUET), DUCKDB, 0.33
         ),
+        Case("command, 100,000 records", COMMAND.but(records=100_000)),
         Case("command, 10 records", COMMAND.but(records=10)),
         Case("command, --help", Job("commands.usage", records=0)),
         beside("YAML, gzip JSON", IN_YAML, YAML),

@@ -10,10 +10,9 @@ from beam_s3sink import S3SinkError
 from beam_s3sink.chunks import Chunk, Sealed, Staged, from_bytes, to_bytes
 from beam_s3sink.formats import create_format
 from beam_s3sink.policy import Summary
-from beam_s3sink.rolling import open_object
+from beam_s3sink.rolling import ListBag, open_object
 from beam_s3sink.settings import Settings
 from beam_s3sink.stages.pausing import Pause, Pauses
-from beam_s3sink.stages.roll import _ListBag
 from beam_s3sink.storage.staging import Staging
 
 from .support.running import files, json_lines, query
@@ -26,7 +25,7 @@ def restore(saved, settings):
     def read(text, kind):
         return from_bytes(base64.b64decode(text), kind)
 
-    kept, loose = (_ListBag(read(text, Chunk) for text in saved[name]) for name in ("kept", "loose"))
+    kept, loose = (ListBag(read(text, Chunk) for text in saved[name]) for name in ("kept", "loose"))
     made, summary = create_format(settings), read(saved["summary"], Summary)
     rolling = open_object("logs", made, settings.policy(), Staging(settings), summary, kept, loose)
     rolling.close("end")

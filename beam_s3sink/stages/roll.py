@@ -15,7 +15,7 @@ from apache_beam.utils.timestamp import Timestamp
 
 from ..chunks import Chunk, from_bytes, to_bytes
 from ..policy import STATE_VERSION, Summary
-from ..rolling import Bag, OpenObject, open_object
+from ..rolling import Bag, ListBag, OpenObject, open_object
 from ..storage.staging import Staging
 from ..threads import InFlight
 from .base import SinkFn
@@ -47,13 +47,6 @@ class _Rolling(SinkFn):
         return list(map(to_bytes, sealed))
 
 
-class _ListBag(list[Chunk]):
-    add = list.append
-
-    def read(self) -> list[Chunk]:
-        return self
-
-
 class RollGroupFn(_Rolling):
     """For bounded input: all chunks of a key are at hand, so it needs no state and no timers."""
 
@@ -76,7 +69,7 @@ class RollGroupFn(_Rolling):
         return [GlobalWindows.windowed_value_at_end_of_window(sealed) for group in done for sealed in group]
 
     def _roll(self, key: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        rolling = self._open(key, Summary(STATE_VERSION), _ListBag(), _ListBag())
+        rolling = self._open(key, Summary(STATE_VERSION), ListBag(), ListBag())
         for chunk in chunks:
             rolling.add(from_bytes(chunk, Chunk), 0)
             yield from self._harvest(rolling)

@@ -6,21 +6,21 @@ from typing import Any
 
 from apache_beam.runners.runner import PipelineState
 
-from ..interpreter import switch_quickly
+from ..interpreter import SWITCHING
 from .runners import Runner
 
 
 def tune_local_run(pipeline: Any, runner: Runner) -> None:
     """Has threads switch quickly for as long as this process runs the pipeline on one of them."""
     if runner.engine in ("direct", "fn") and (runner.options.get("direct_num_workers") or 1) == 1:
-        run, undo = pipeline.run, []
+        run = pipeline.run
 
         def tuned(*arguments: Any, **keywords: Any) -> Any:
-            undo.append(switch_quickly())
+            SWITCHING.begin()
             return run(*arguments, **keywords)
 
         pipeline.run = tuned
-        after_run(pipeline, lambda result: undo[0]())
+        after_run(pipeline, lambda result: SWITCHING.end())
 
 
 def after_run(pipeline: Any, finish: Callable[[Any], None], start: Callable[[Any], object] = id) -> None:

@@ -10,6 +10,7 @@ from apache_beam.utils.timestamp import MIN_TIMESTAMP
 
 from ..chunks import Chunk, Sealed, from_bytes
 from ..formats.rows import RowFormat
+from ..interpreter import SWITCHING
 from ..policy import MIB
 from ..results import WrittenObject
 from ..settings import FOLDER
@@ -34,6 +35,7 @@ class WriteFn(SinkFn):
         self._spent: list[Chunk] = []
         self._store = vars(self).get("_store") or open_store(self.settings)
         self._timestamp = MIN_TIMESTAMP
+        SWITCHING.pause()
 
     @halting
     def process(self, element: Any, timestamp: Any = SinkFn.TimestampParam) -> Any:
@@ -53,6 +55,7 @@ class WriteFn(SinkFn):
     def finish_bundle(self) -> Any:
         written = self._report(self._uploads.finish())
         self._uploads.close()
+        SWITCHING.resume()
         self.staging.release(self._spent)
         return [GlobalWindows.windowed_value(result, self._timestamp) for result in written]
 

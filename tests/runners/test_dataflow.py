@@ -14,9 +14,8 @@ from beam_s3sink.chunks import to_bytes
 from beam_s3sink.formats import create_format
 from beam_s3sink.policy import MAX_HELD_BYTES, MIB, STATE_VERSION, Summary
 from beam_s3sink.records import Batch
-from beam_s3sink.rolling import open_object
+from beam_s3sink.rolling import ListBag, open_object
 from beam_s3sink.settings import Settings
-from beam_s3sink.stages.roll import _ListBag
 from beam_s3sink.storage.staging import Staging
 
 from ..support import servers
@@ -59,7 +58,7 @@ def test_elements_and_state_stay_within_its_limits(format):
     chunker = Chunker(made, settings.template(), staging)
     chunker.add(Batch([{"noise": chance.randbytes(10_000)} for _ in range(8000)]), [])
     chunker.finish()
-    rolling = open_object("", made, settings.policy(), staging, Summary(STATE_VERSION), _ListBag(), _ListBag())
+    rolling = open_object("", made, settings.policy(), staging, Summary(STATE_VERSION), ListBag(), ListBag())
     for _, chunk in chunker.chunks:
         assert len(to_bytes(chunk)) < 5 * MIB
         rolling.add(chunk, 0)

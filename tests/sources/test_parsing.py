@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import random
+import threading
 import zipfile
 from collections import Counter
 from decimal import Decimal
@@ -208,3 +209,13 @@ def test_what_the_sink_writes_reads_back_equal(tmp_path, format, compression):
     write(records, tmp_path, format=format, compression=compression)
     [(key, body)] = files(tmp_path).items()
     assert read(key, body, json_field="events" if format == "json_array" else None) == records
+
+
+def test_a_reader_that_is_dropped_leaves_no_thread_and_closes_its_file():
+    before = set(threading.enumerate())
+    stream = io.BufferedReader(io.BytesIO(gzip.compress(b"a line\n" * 5_000_000, 1)), BLOCK_BYTES)
+    reading = read_batches(Opened("a.log", stream), ReadSettings(), Counter())
+    assert next(reading).records[0] == {"message": "a line"}
+    assert set(threading.enumerate()) - before
+    reading.close()
+    assert stream.closed and not set(threading.enumerate()) - before
