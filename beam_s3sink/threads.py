@@ -53,6 +53,7 @@ def ahead(items: Iterator[Result], most: int) -> Iterator[Iterator[Result]]:
     """The same items, made in a thread while earlier ones are used. On leaving, that thread has let go of them."""
     end: Any = object()
     pool = ThreadPoolExecutor(1, "beam-s3sink")
+    items = (item for item in items)  # a generator ends with its first failure, so that none is tried again
 
     def made() -> Iterator[Result]:
         coming = deque(pool.submit(next, items, end) for _ in range(most))

@@ -48,7 +48,7 @@ class SignalFx(HttpSender):
             value = getattr(self, name)
             try:
                 if isinstance(value, Mapping):
-                    value = {key: inner if is_constant(inner) else "any" for key, inner in value.items()}
+                    value = {key: (is_constant(inner) and inner) or "any" for key, inner in value.items()}
                 if is_constant(value):
                     check(value)
             except (RecordError, ConfigError) as error:

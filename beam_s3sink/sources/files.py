@@ -39,7 +39,7 @@ def read_files(
             return open_object(file, connection)
         try:
             facts = {"lastModified": int(os.stat(file).st_mtime)}
-            return Opened(file, open(file, "rb", BLOCK_BYTES), facts=facts)
+            return Opened(file, open(file, "rb", BLOCK_BYTES), facts=facts, live=not os.path.isfile(file))
         except OSError as error:
             raise SourceError(f"{file}: {error.strerror}") from None
 

@@ -219,3 +219,22 @@ def test_a_reader_that_is_dropped_leaves_no_thread_and_closes_its_file():
     assert set(threading.enumerate()) - before
     reading.close()
     assert stream.closed and not set(threading.enumerate()) - before
+
+
+def test_a_read_that_failed_is_not_made_again():
+    class Failing(io.RawIOBase):
+        reads = 0
+
+        def readable(self):
+            return True
+
+        def readinto(self, buffer):
+            self.reads += 1
+            if self.reads > 1:
+                raise SourceError("out of reach")
+            buffer[:2] = b"a\n"
+            return 2
+
+    with pytest.raises(SourceError, match="out of reach"):
+        list(read_batches(Opened("a.log", io.BufferedReader(raw := Failing())), ReadSettings(), Counter()))
+    assert raw.reads == 2
