@@ -44,11 +44,12 @@ class Halt:
 
     def after(self, error: S3SinkError) -> None:
         """Called on the worker, before the error fails its task."""
-        if error.passing or not self.mark or hasattr(error, "halted"):
-            return
-        error.halted = True  # type: ignore[attr-defined]
         cause = " ".join(str(error).split())
-        error.add_note(f"{self.mark}: {cause}")
+        note = f"{self.mark}: {cause}"
+        # An error may leave through several guarded methods, and the first has noted it.
+        if error.passing or not self.mark or note in getattr(error, "__notes__", ()):
+            return
+        error.add_note(note)
         # A job server tells its workers which cluster it uses.
         master = self.master or _address((RuntimeValueProvider.runtime_options or {}).get("flink_master"))
         if master:
@@ -57,7 +58,8 @@ class Halt:
                 _LOG.error("stopping the job, since a restart did not mend this: %s", cause)
                 _call(master, "PATCH", f"/jobs/{job}?mode=cancel")
         elif result := _results.pop(self.mark, None):
-            _LOG.error("stopping the job, since no restart would mend this: %s", _causes.setdefault(self.mark, cause))
+            _causes[self.mark] = cause
+            _LOG.error("stopping the job, since no restart would mend this: %s", cause)
             result.cancel()
 
     def _failures(self, master: str) -> dict[str, str]:
